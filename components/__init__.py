@@ -1,0 +1,1 @@
+"""The library behind the flows and the commands."""

@@ -1,0 +1,1 @@
+"""From a delivered file to the rows that a model learns from."""

@@ -1,0 +1,20 @@
+"""Labels as paths through a tree."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+SEPARATOR = " > "
+
+
+def code_path(code: pl.Expr) -> pl.Expr:
+    """A tariff code's chapter, heading and so on, two digits at a time, down to itself."""
+    length = code.str.len_bytes()
+    nodes = [pl.when(length >= digits).then(code.str.head(digits)) for digits in range(2, 12, 2)]
+    return pl.concat_list(nodes).list.drop_nulls()
+
+
+def column_path(levels: Sequence[pl.Expr]) -> pl.Expr:
+    """The nodes that some columns spell, top level first. The path ends at the first empty cell."""
+    nodes = [pl.concat_str(levels[: depth + 1], separator=SEPARATOR) for depth in range(len(levels))]
+    return pl.concat_list(nodes).list.drop_nulls()

@@ -1,0 +1,1 @@
+"""Metrics, the gate, label screening and drift."""

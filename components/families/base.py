@@ -1,0 +1,172 @@
+"""What a model family is given, and what it promises in return."""
+
+from __future__ import annotations
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from optuna.trial import BaseTrial
+
+RANKS = 10
+"""How many classes a ranking holds for each row."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled rows, none of them from the holdout. Every table has the same columns.
+
+    - `text`: the input, never null, perhaps empty.
+    - `image`: the path of a photo, or null. Present only if the model takes photos.
+    - `path`: the label's nodes, top level first, each with a name that is unique in the tree:
+      `["02", "0203", "020329"]`, `["Food", "Food > Tea"]`, or one name for a flat label.
+      Paths may differ in length.
+    - `label`: the last node of `path`; null where the path stops above a leaf and teaches only ancestors.
+    - `group`: a 64-bit hash that variants of one product share. Folds must keep a group together.
+    """
+
+    train: pl.DataFrame
+    validation: pl.DataFrame
+    """For early stopping and for every other choice. All its rows have a label. It may be empty."""
+    descriptions: pl.DataFrame
+    """The nomenclature's own wording of each code, as further training rows. It may be empty."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The circumstances of one fit."""
+
+    scratch: Path
+    """This fit's own folder. It survives a kill, so checkpoints go here."""
+    cache: Path
+    """Shared by all fits, for what is costly and keyed by content."""
+    seed: int = 0
+    deadline: float = math.inf
+    """The `time.time()` by which `fit` returns the best model that it has."""
+    accelerator: str = "auto"
+    devices: int = 1
+    parent: Family[Any] | None = None
+    """The champion's model of this family, to start from."""
+    parent_groups: frozenset[int] = frozenset()
+    """The groups whose present rows the parent has already learned."""
+    members: Mapping[str, Family[Any]] = field(default_factory=dict)
+    """The best model of each family fitted earlier in this run, on the same dataset."""
+    steps: Mapping[str, int] | None = None
+    """An earlier fit's `Provenance.steps`: repeat exactly these, whatever the deadline."""
+    progress: Callable[[float], None] = lambda share_done: None
+    report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None
+    """Takes points of the training curves, with steps counted from 0. A metric named
+    `validation_accuracy` lets the search prune the fit, by raising through this call."""
+
+    def seconds_left(self) -> float:
+        return self.deadline - time.time()
+
+    @property
+    def figures(self) -> Path:
+        """Files written here are shown with the fit's MLflow run."""
+        folder = self.scratch / "figures"
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+class Ranking(NamedTuple):
+    """Each row's likeliest classes, best first. Both arrays are rows x min(RANKS, classes)."""
+
+    classes: NDArray[np.int32]
+    """Positions in `Family.classes`."""
+    probabilities: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, probabilities: NDArray[np.floating]) -> Ranking:
+        """Rank a dense rows x classes matrix."""
+        ranks = min(RANKS, probabilities.shape[1])
+        best = np.argpartition(-probabilities, ranks - 1, axis=1)[:, :ranks]
+        kept = np.take_along_axis(probabilities, best, axis=1)
+        order = np.lexsort((best, -kept), axis=1)
+        return cls(
+            np.take_along_axis(best, order, axis=1).astype(np.int32),
+            np.take_along_axis(kept, order, axis=1).astype(np.float32),
+        )
+
+
+class FamilySettings(BaseModel):
+    """A family's typed settings: JSON values, each with a default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Provenance(BaseModel):
+    """What an auditor needs, beyond rows, settings and seed, to trace and repeat a fit."""
+
+    pretrained: dict[str, str] = {}
+    """The SHA-256 of each set of pretrained weights, by the name that it was loaded from."""
+    steps: dict[str, int] = {}
+    """Counts that the clock or early stopping decided."""
+    from_parent: bool = False
+
+
+SettingsT = TypeVar("SettingsT", bound=FamilySettings)
+
+
+class Family(ABC, Generic[SettingsT]):
+    """A way to learn labels. An instance is a fitted model.
+
+    - The same dataset, settings, seed and steps give the same model.
+    - A row's prediction depends neither on the other rows nor on their order.
+    - `save` writes arrays, safetensors, ONNX or JSON, never a pickle and no training row,
+      and `load` needs nothing else, not even a network.
+    - Importing the family's package is cheap: training libraries load inside `fit`.
+    - `fit` raises `UnavailableError` if it cannot run on this machine.
+    """
+
+    Settings: ClassVar[type[FamilySettings]] = FamilySettings
+    trials: ClassVar[int] = 1
+    """The default size of its search. The first trial always takes the default settings."""
+    cost: ClassVar[float] = 1
+    """Its claim on a time budget, relative to `linear`. Cheaper families are fitted first."""
+    combines: ClassVar[bool] = False
+    """Whether it is built from `Context.members`, and so is fitted last."""
+
+    classes: list[str]
+    """The labels that it can predict, all from the dataset's `label` columns."""
+    provenance: Provenance = Provenance()
+
+    @classmethod
+    def search_space(cls, trial: BaseTrial) -> dict[str, Any]:
+        """Suggest values for some settings, each under its setting's name."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, dataset: Dataset, settings: SettingsT, context: Context) -> Self:
+        """Learn from `train` and `descriptions`, and never from the labels of `validation`."""
+
+    def finish(self, dataset: Dataset, context: Context) -> Self:
+        """The model to package, once this one has won. It may now learn from the validation rows too."""
+        return self
+
+    @abstractmethod
+    def predict(self, rows: pl.DataFrame) -> Ranking:
+        """Rank classes for any number of rows, given their `text` and perhaps `image`."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write the model into an existing, empty folder."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: Path) -> Self: ...
+
+    def parts(self) -> Mapping[str, Family[Any]]:
+        """The models inside this one, by family name."""
+        return {}

@@ -1,0 +1,1 @@
+"""Text and image features that families share."""

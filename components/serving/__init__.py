@@ -1,0 +1,1 @@
+"""Packaged models and their answers."""

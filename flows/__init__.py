@@ -1,0 +1,1 @@
+"""Prefect flows: recipes that read downwards and hold no modelling logic."""
