@@ -84,8 +84,16 @@ def fasttext_subwords(texts: list[str], labels: list[str], kept: Path) -> Predic
                 print(f"{LABEL_PREFIX}{positions[labels[row]]}", *_words(texts[row]), file=file)
             file.flush()
             trained = fasttext.train_supervised(
-                file.name, epoch=50, lr=1.0, dim=100, wordNgrams=2, minn=shortest, maxn=longest, thread=2, verbose=0
-            )  # fmt: skip
+                file.name,
+                epoch=50,
+                lr=1.0,
+                dim=100,
+                wordNgrams=2,
+                minn=shortest,
+                maxn=longest,
+                thread=2,
+                verbose=0,
+            )
         draft = kept.with_suffix(".draft")
         trained.save_model(str(draft))
         draft.replace(kept)

@@ -1,4 +1,4 @@
-"""The public classification sets that the benchmarks share. They lie in ../shared/data, beside the checkout."""
+"""The public classification sets that the benchmarks share, from ../shared/data beside the checkout."""
 
 from dataclasses import dataclass
 from pathlib import Path
