@@ -170,3 +170,7 @@ class Family(ABC, Generic[SettingsT]):
     def parts(self) -> Mapping[str, Family[Any]]:
         """The models inside this one, by family name."""
         return {}
+
+    def sees_photos(self) -> bool:
+        """Whether a photo alone is enough for an answer."""
+        return any(part.sees_photos() for part in self.parts().values())
