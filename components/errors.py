@@ -10,7 +10,7 @@ class DouaneError(Exception):
     exit_code = 1
 
 
-class InputError(DouaneError):
+class InputError(DouaneError, ValueError):
     """A file, a setting or a command that the user can correct."""
 
     exit_code = 2

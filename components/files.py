@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from .errors import IntegrityError
 
 
 def canonical(value: object) -> bytes:
@@ -55,3 +58,24 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_durably(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)
+
+
+def settle(draft: Path, folder: Path) -> None:
+    """Move a finished folder into place, durably, over anything that an uncommitted attempt left there."""
+    for path in [*draft.rglob("*"), draft]:
+        sync(path)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft.replace(folder)
+    sync(folder.parent)
+    sync(folder.parent.parent)
+
+
+def check_folder(folder: Path, sha256: str) -> Path:
+    """Return a stored folder, if it is still what the ledger recorded."""
+    if hash_folder(folder) != sha256:
+        raise IntegrityError(
+            f"{folder} is missing or has been changed: its SHA-256 is not the one in the ledger. "
+            "Restore it with `dvc checkout --force` in the workspace, or from a backup."
+        )
+    return folder

@@ -1,0 +1,5 @@
+"""`python -m douane.app` is the `douane` command."""
+
+from .cli import main
+
+main()

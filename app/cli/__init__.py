@@ -1,0 +1,70 @@
+"""The `douane` command. Each command imports what it needs as it runs, so that the light ones stay quick."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...components.errors import DouaneError
+from ...components.progress import say
+from . import answers, decisions, demo, learning
+from .terminal import terminal
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+for command in (
+    demo.demo,
+    learning.init,
+    learning.ingest,
+    learning.retrain,
+    answers.predict,
+    answers.evaluate,
+    decisions.status,
+    decisions.approve,
+    decisions.reject,
+    decisions.rollback,
+):
+    app.command()(command)
+
+
+@app.callback()
+def options(
+    root: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """Retrain customs models when data arrives, promote them on evidence, and trace where they came from."""
+    terminal.root, terminal.as_json = root, as_json
+
+
+def _shared_options_first(arguments: Sequence[str]) -> list[str]:
+    """Let `-C` and `--json` stand after the command as well as before it."""
+    shared, rest, remaining = [], [], iter(arguments)
+    for argument in remaining:
+        if argument == "--":
+            rest += [argument, *remaining]
+        elif argument == "-C":
+            shared += [argument, next(remaining, "")]
+        elif argument == "--json":
+            shared.append(argument)
+        else:
+            rest.append(argument)
+    return shared + rest
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = _shared_options_first(sys.argv[1:] if arguments is None else arguments)
+    terminal.output = sys.stdout
+    try:
+        with redirect_stdout(sys.stdout if "--help" in arguments else sys.stderr):
+            app(arguments, prog_name="douane")
+    except DouaneError as error:
+        say(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"Error: {error}. Nothing that was recorded is lost: mend that, and run the command again.")
+        sys.exit(1)

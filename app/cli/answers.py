@@ -1,0 +1,52 @@
+"""Using the champion on a file: `predict` and `evaluate`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .terminal import quality, terminal
+
+File = Annotated[Path, Argument(metavar="FILE")]
+Model = Annotated[str | None, Option(help="Needed where the workspace has several.")]
+
+
+def predict(
+    file: File,
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .jsonl file.")],
+    model: Model = None,
+    precedents: Annotated[int, Option(min=0, max=10, help="Add this many similar labelled rows.")] = 0,
+) -> None:
+    """Write every row of a file with the champion's answer beside it."""
+    from ...components.serving.predict import predict_file
+
+    workspace = terminal.workspace()
+    tally = predict_file(workspace, workspace.model_name(model), file, out, precedents)
+    text = f"{out}: {tally.rows:,} rows, {tally.accepted:,} accepted, {tally.rows - tally.accepted:,} for review."
+    if tally.unreadable:
+        text += f" Of those, {tally.unreadable:,} could not be read: check their delimiters and quotes."
+    terminal.show(asdict(tally), text)
+
+
+def evaluate(file: File, model: Model = None) -> None:
+    """Score the champion on a labelled file."""
+    from ...components.evaluation.evaluate import evaluate_file
+
+    workspace = terminal.workspace()
+    result = evaluate_file(workspace, workspace.model_name(model), file)
+    lines = [
+        f"{result['model']} version {result['version']}: {quality(result['metrics'])}.",
+        f"  Goods that it trained on: {quality(result['seen'])}.",
+        f"  Goods new to it: {quality(result['unseen'])}.",
+    ]
+    if result["skipped_rows"]:
+        lines.append(
+            f"  {result['skipped_rows']:,} rows lack an input or a complete label, and were not scored."
+        )
+    if result["drifted"]:
+        lines.append(
+            f"  Drift in {', '.join(result['drifted'])}: these rows are unlike those that it was calibrated on, "
+            "so its promised precision may not hold for them."
+        )
+    terminal.show(result, "\n".join(lines))

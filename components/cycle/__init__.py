@@ -1,0 +1,1 @@
+"""The steps of a retrain, as plain functions. The flow puts them in order."""

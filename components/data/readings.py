@@ -1,0 +1,155 @@
+"""A delivered table as typed rows, with a reason for each row that cannot be used.
+
+Typed rows have `row`, `id`, `date` and `cancelled`, and one column for each that a model uses, named after
+its role: `text:NAME`, `image:NAME`, `label:NAME` or `code:NAME`. No other column leaves the original file.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from ..files import hash_value
+from ..settings import DataSettings, ModelSettings, Settings
+from ..workspace import Workspace
+from .codes import read_codes
+from .dates import read_dates
+from .tables import Table
+from .taxonomy import Taxonomy
+
+FORMAT = 1
+ID_SEPARATOR = "|"
+
+
+def taxonomy_of(workspace: Workspace, model: ModelSettings) -> Taxonomy | None:
+    return Taxonomy.load(workspace.taxonomy_source(model.taxonomy)) if model.taxonomy else None
+
+
+def input_roles(model: ModelSettings) -> list[str]:
+    return [*(f"text:{name}" for name in model.text), *([f"image:{model.image}"] if model.image else [])]
+
+
+def label_roles(model: ModelSettings) -> list[str]:
+    return [f"{'code' if model.taxonomy else 'label'}:{name}" for name in model.label]
+
+
+def _roles(settings: Settings) -> dict[str, ModelSettings]:
+    return {
+        role: model for model in settings.models.values() for role in input_roles(model) + label_roles(model)
+    }
+
+
+def reading_digest(settings: Settings) -> str:
+    """Changes whenever a file would give other typed rows."""
+    data = settings.data.model_dump(include={"id", "date", "date_format", "cancelled"})
+    return hash_value([FORMAT, data, sorted(_roles(settings))])[:12]
+
+
+def needed_columns(settings: Settings) -> list[str]:
+    data = settings.data
+    names = [role.partition(":")[2] for role in _roles(settings)] + data.id
+    names += [name for name in (data.date, data.cancelled and data.cancelled.column) if name]
+    return list(dict.fromkeys(names))
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Cells without the differences that nobody sees. A blank one is null."""
+    return cells.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars().replace("", None)
+
+
+def declaration_ids(table: Table, data: DataSettings) -> pl.Series:
+    """Each row's id, its columns joined by `|`. Null where all of them are empty or absent."""
+    if not data.id or not all(map(table.has, data.id)):
+        return pl.repeat(None, table.cells.height, dtype=pl.String, eager=True).alias("id")
+    parts = pl.DataFrame([tidy(table.column(name)) for name in data.id])
+    escaped = pl.all().str.replace_all(r"([|\\])", r"\${1}").fill_null("")
+    joined = pl.concat_str(escaped, separator=ID_SEPARATOR)
+    return parts.select(id=pl.when(pl.any_horizontal(pl.all().is_not_null())).then(joined)).to_series()
+
+
+@dataclass(frozen=True)
+class Reading:
+    rows: pl.DataFrame
+    problems: pl.Series
+    """Why each row is set aside, or null."""
+    notes: list[str]
+    """What a person should know about rows that are kept."""
+
+    @property
+    def sound(self) -> pl.DataFrame:
+        return self.rows.filter(self.problems.is_null())
+
+    @property
+    def set_aside(self) -> pl.DataFrame:
+        return self.rows.select("row", reason=self.problems).drop_nulls()
+
+
+def read_rows(
+    table: Table, workspace: Workspace, settings: Settings, photos: Callable[[pl.Series], pl.Series]
+) -> Reading:
+    """Type a table. `photos` turns photos' names into what the rows should hold for them.
+
+    A column that the table lacks reads as empty, so that old batches survive a new model's arrival.
+    """
+    data = settings.data
+    empty = pl.repeat(None, table.cells.height, dtype=pl.String, eager=True)
+
+    def cells(name: str | None) -> pl.Series:
+        return tidy(table.column(name)) if name and table.has(name) else empty
+
+    dates = read_dates(cells(data.date), data.date_format)
+    marks = [value.lower() for value in data.cancelled.values] if data.cancelled else []
+    state = cells(data.cancelled.column if data.cancelled else None)
+    rows = pl.DataFrame(
+        {
+            "row": table.row_numbers,
+            "id": declaration_ids(table, data),
+            "date": dates["date"],
+            "cancelled": state.str.to_lowercase().is_in(marks).fill_null(False),
+        }
+    )
+    bad_codes, notes = [], []
+    for role, model in _roles(settings).items():
+        kind, _, name = role.partition(":")
+        values = cells(name)
+        if kind == "code" and (taxonomy := taxonomy_of(workspace, model)):
+            values, problems = read_codes(values, taxonomy).select("code", "problem")
+            bad_codes.append(problems)
+            notes += _outside(values.drop_nulls().str.head(model.digits), taxonomy, name)
+        elif kind == "image":
+            named, values = values, photos(values)
+            if missing := values.null_count() - named.null_count():
+                notes.append(f"{missing:,} photos named in {name!r} were not found: those rows have none.")
+        rows = rows.with_columns(values.alias(role))
+
+    def lacks(roles: list[str]) -> pl.Expr:
+        return pl.all_horizontal(pl.col(role).is_null() for role in roles)
+
+    models = settings.models.values()
+    unusable = pl.coalesce(
+        pl.when(lacks([role for model in models for role in input_roles(model)])).then(
+            pl.lit("has no input")
+        ),
+        *bad_codes,
+        pl.when(lacks([label_roles(model)[0] for model in models])).then(pl.lit("has no label")),
+    )
+    has_ids = bool(data.id) and all(map(table.has, data.id))
+    problems = pl.coalesce(
+        table.problems,
+        pl.when(pl.col("id").is_null() & has_ids).then(pl.lit("has no id")),
+        dates["problem"],
+        # A cancellation needs no more than the id of what it cancels.
+        pl.when(~pl.col("cancelled")).then(unusable),
+    )
+    return Reading(rows, rows.select(reason=problems).to_series(), notes)
+
+
+def _outside(codes: pl.Series, taxonomy: Taxonomy, column: str) -> list[str]:
+    outside = codes.filter(~taxonomy.knows(codes))
+    if outside.is_empty():
+        return []
+    distinct = outside.unique().sort()
+    return [
+        f"{len(outside):,} rows have a code in {column!r} that is outside the nomenclature, and teach nothing: "
+        f"{', '.join(distinct.head(8))}{', ...' if len(distinct) > 8 else '.'}"
+    ]

@@ -1,0 +1,168 @@
+"""The rows in force for one model: what all the batches say, once repeats and amendments are settled."""
+
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from ..audit.history import History
+from ..audit.records import Version
+from ..files import check_folder
+from ..settings import ModelSettings
+from ..workspace import Workspace
+from .batches import typed_rows
+from .labels import SEPARATOR, code_path, column_path
+from .readings import input_roles, label_roles, taxonomy_of
+from .split import groups, in_holdout
+from .taxonomy import Taxonomy
+
+SUSPECTS = "suspects.parquet"
+
+
+def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
+    """Typed rows as one model sees them: `text`, `photo`, and `target`, the label as it was given."""
+    texts = [role for role in input_roles(model) if role.startswith("text:")]
+    levels = [pl.col(role) for role in label_roles(model)]
+    return typed.select(
+        "row",
+        "id",
+        "date",
+        "cancelled",
+        text=pl.concat_str(texts, separator=" ", ignore_nulls=True) if texts else pl.lit(""),
+        photo=pl.col(f"image:{model.image}") if model.image else pl.lit(None, pl.String),
+        target=levels[0].str.head(model.digits) if model.taxonomy else column_path(levels).list.last(),
+    )
+
+
+def labelled(
+    rows: pl.DataFrame, model: ModelSettings, taxonomy: Taxonomy | None, outside_too: bool = False
+) -> pl.DataFrame:
+    """The rows that can teach, with the `path`, `label` and `group` that a dataset has.
+
+    Codes outside the nomenclature are dropped, unless `outside_too` keeps them to be counted as misses.
+    """
+    rows = rows.filter(
+        pl.col("target").is_not_null() & ((pl.col("text") != "") | pl.col("photo").is_not_null())
+    )
+    targets = rows.select("target").unique()
+    if taxonomy:
+        targets = targets.filter(taxonomy.knows(targets["target"]) | outside_too)
+        targets = targets.with_columns(path=code_path(pl.col("target")))
+        leaf = taxonomy.is_leaf(targets["target"], model.digits) | ~taxonomy.knows(targets["target"])
+    else:
+        paths = [_nodes(target, len(model.label)) for target in targets["target"]]
+        targets = targets.with_columns(path=pl.Series(paths, dtype=pl.List(pl.String)))
+        leaf = ~targets["target"].is_in([node for path in paths for node in path[:-1]])
+    rows = rows.join(
+        targets.with_columns(label=pl.when(leaf).then("target")), on="target", maintain_order="left"
+    )
+    return rows.with_columns(group=groups_of(rows))
+
+
+def _nodes(target: str, levels: int) -> list[str]:
+    names = target.split(SEPARATOR, levels - 1)
+    return [SEPARATOR.join(names[: depth + 1]) for depth in range(len(names))]
+
+
+def groups_of(rows: pl.DataFrame) -> pl.Series:
+    """A row with no text is grouped by its photo's hash, spelled in letters so that none is dropped."""
+    spelled = pl.col("photo").str.replace_many(list("0123456789"), list("ghijklmnop"))
+    return groups(rows.select(pl.coalesce(pl.col("text").replace("", None), spelled, pl.lit(""))).to_series())
+
+
+class Deliveries:
+    """Every row that any batch delivered, as of one moment in the ledger.
+
+    A row's `key` is its id, or without one its content. Its `revision` is its key with its content, and is
+    the same in every cumulative export that repeats it. Both are hashes that last only for this process.
+    """
+
+    def __init__(self, workspace: Workspace, history: History, name: str, model: ModelSettings) -> None:
+        self.workspace, self.history, self.name, self.model = workspace, history, name, model
+        self.taxonomy = taxonomy_of(workspace, model)
+
+    @classmethod
+    def behind(cls, workspace: Workspace, history: History, version: Version) -> Self:
+        """As the run that trained a version saw them."""
+        settings = ModelSettings.model_validate(version.settings)
+        if settings.taxonomy not in (None, "hs"):
+            # The tariff file may have changed since, so each version keeps a copy.
+            evidence = workspace.version_folder(version.model, version.version) / "evidence"
+            copy = evidence / "taxonomy" / Path(settings.taxonomy).name
+            settings = settings.model_copy(update={"taxonomy": str(copy)})
+        return cls(workspace, history.seen_by(version), version.model, settings)
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        batches = pl.Enum(list(self.history.batches))
+        rows = pl.concat(
+            model_rows(typed_rows(self.workspace, batch), self.model).with_columns(
+                batch=pl.lit(name, batches)
+            )
+            for name, batch in self.history.batches.items()
+        )
+        # Within one file, equal rows without ids are so many declarations; in the next file, repeats.
+        occurrence = pl.when(pl.col("id").is_null()).then(pl.int_range(pl.len()).over("batch", "content"))
+        return (
+            rows.with_columns(content=pl.struct("text", "photo", "target", "cancelled").hash())
+            .with_columns(occurrence=occurrence)
+            .with_columns(revision=pl.struct("id", "content", "occurrence").hash())
+            .with_columns(key=pl.when(pl.col("id").is_null()).then("revision").otherwise(pl.col("id").hash()))
+            .drop("content", "occurrence")
+        )
+
+    def of(self, batches: Collection[str]) -> pl.DataFrame:
+        return self.rows.filter(pl.col("batch").is_in(list(batches)))
+
+    def _blocked(self) -> pl.DataFrame:
+        """The revisions that are kept out, whichever batch repeats them."""
+        holds = self.history.models[self.name].holds
+        whole = [
+            *self.history.withdrawn,
+            *(batch for batch, hold in holds.items() if not hold.suspects_sha256),
+        ]
+        blocked = [self.rows.clear()]
+        if whole:
+            blocked.append(self.rows.unique("revision", keep="first").filter(pl.col("batch").is_in(whole)))
+        for batch, hold in holds.items():
+            if hold.suspects_sha256:
+                folder = check_folder(self.workspace.screening_folder(self.name, batch), hold.suspects_sha256)
+                suspects = pl.read_parquet(folder / SUSPECTS, glob=False)
+                blocked.append(self.of([batch]).join(suspects, on="row", how="semi"))
+        return pl.concat(blocked).select("revision")
+
+    def _allowed(self, batches: Collection[str]) -> pl.DataFrame:
+        return self.of(batches).join(self._blocked(), on="revision", how="anti", maintain_order="left")
+
+    def in_force(self, batches: Collection[str] | None = None) -> pl.DataFrame:
+        """The latest revision of each row in some batches, by default the snapshot's. Ready to learn from."""
+        rows = self._allowed(self.history.snapshot(self.name) if batches is None else batches)
+        if rows["date"].null_count() < rows.height:
+            # An undated revision is as late as the latest one before it.
+            dated = pl.col("date").fill_null(pl.col("date").cum_max().forward_fill().over("key"))
+            rows = rows.sort(dated, maintain_order=True)
+        latest = rows.unique("key", keep="last", maintain_order=True)
+        return self._ready(latest)
+
+    def trained(self, cutoff: float) -> pl.DataFrame:
+        """The rows in force that lie on the training side of a cut-off."""
+        return self.in_force().filter(~in_holdout(cutoff))
+
+    def new_in(self, batches: Collection[str]) -> pl.DataFrame:
+        """The rows that some batches add to the snapshot, each under the first batch that has it."""
+        known = self.of(self.history.snapshot(self.name))
+        rows = self._allowed(batches).join(known, on="revision", how="anti", maintain_order="left")
+        return self._ready(rows.unique("revision", keep="first", maintain_order=True))
+
+    def _ready(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = labelled(rows.filter(~pl.col("cancelled")), self.model, self.taxonomy)
+        if not self.model.image:
+            return rows
+        data = self.workspace.batch_folder("")
+        return rows.with_columns(
+            image=pl.concat_str(
+                pl.lit(f"{data}/"), pl.col("batch").cast(pl.String), pl.lit("/photos/"), "photo"
+            )
+        )

@@ -1,0 +1,49 @@
+"""Scoring the champion on a labelled file."""
+
+from pathlib import Path
+from typing import Any
+
+from ..data.photos import locate, photo_folders
+from ..data.readings import read_rows
+from ..data.rows import Deliveries, labelled, model_rows
+from ..data.tables import read_table
+from ..errors import InputError
+from ..progress import step
+from ..serving.answers import load_model, required_columns
+from ..settings import Settings
+from ..workspace import Workspace
+from .drift import drift
+from .metrics import metrics, score
+
+
+def evaluate_file(workspace: Workspace, name: str, path: Path) -> dict[str, Any]:
+    history = workspace.history()
+    champion = history.champion(name)
+    behind = Deliveries.behind(workspace, history, champion)
+    settings = behind.model
+    with step(f"Scoring {name} version {champion.version} on {path.name}"):
+        table = read_table(path, [*required_columns(settings), *settings.label])
+        folders = photo_folders(workspace, path)
+        reading = read_rows(
+            table, workspace, Settings(models={name: settings}), lambda names: locate(names, folders)
+        )
+        given = model_rows(reading.sound, settings).with_columns(image="photo")
+        rows = labelled(given, settings, behind.taxonomy, outside_too=True).drop_nulls("label")
+        if rows.is_empty():
+            raise InputError(
+                f"{path} has no row with an input and a complete label. Use `douane predict` for those."
+            )
+        model = load_model(workspace, champion)
+        scored, trained = score(model, rows), behind.trained(champion.cutoff)
+        unseen = scored.join(trained, on="group", how="anti")
+        moved = drift(model.manifest, unseen)
+    return {
+        "model": name,
+        "version": champion.version,
+        "metrics": metrics(scored),
+        "seen": metrics(scored.join(trained, on="group", how="semi")),
+        "unseen": metrics(unseen),
+        "skipped_rows": table.cells.height - rows.height,
+        "drift": moved.distances,
+        "drifted": moved.drifted,
+    }

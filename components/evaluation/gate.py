@@ -1,0 +1,162 @@
+"""The rules of promotion: a pure function of per-row outcomes, so that an auditor can run it again.
+
+Outcomes have one row for each holdout row: its `group`, its `top` class, whether it is `new` since the
+champion, and who got it right: the `challenger`, and the `champion` and `best_earlier` where they exist, or
+else the `commonest` label.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from ..audit.records import Decision
+from ..settings import GateSettings
+
+Z = 1.96
+"""Intervals are two-sided at 95%."""
+HARM_SIGNIFICANCE = 0.025
+"""For all the slices together."""
+ENOUGH_FOR_A_FIRST = 100
+RIVALS = {"champion": "the champion", "best_earlier": "the best earlier champion"}
+
+
+class Conditions(BaseModel):
+    """All that a verdict depends on, besides the outcomes."""
+
+    settings: GateSettings
+    rows_per_second: float
+    megabytes: float
+    after_rollback: bool = False
+
+
+class Comparison(BaseModel):
+    """The challenger's accuracy less a rival's."""
+
+    rival: str
+    rows: str = "all rows"
+    groups: int
+    difference: float
+    error: float
+
+    @property
+    def low(self) -> float:
+        return self.difference - Z * self.error
+
+    @property
+    def high(self) -> float:
+        return self.difference + Z * self.error
+
+    def __str__(self) -> str:
+        points = [f"{100 * value:+.1f}" for value in (self.difference, self.low, self.high)]
+        return "{} points, likely between {} and {}".format(*points)
+
+
+class Verdict(BaseModel):
+    decision: Decision
+    reason: str
+    passed: bool = False
+    comparisons: list[Comparison] = []
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    rival: str
+    groups: NDArray[np.uint64]
+    gains: NDArray[np.int8]
+
+    @classmethod
+    def of(cls, outcomes: pl.DataFrame, rival: str) -> "_Pairs":
+        gains = outcomes["challenger"].cast(pl.Int8) - outcomes[rival].cast(pl.Int8)
+        return cls(rival, outcomes["group"].to_numpy(), gains.to_numpy())
+
+    def compare(self, rows: str = "all rows", chosen: NDArray[np.bool_] | slice = slice(None)) -> Comparison:
+        """A paired comparison in which each group is one unit."""
+        _, group, sizes = np.unique(self.groups[chosen], return_inverse=True, return_counts=True)
+        gains = np.bincount(group, self.gains[chosen], len(sizes)) / sizes
+        # Half a unit in each cell of the table (Agresti and Min): agreeing on a few rows proves little.
+        count = len(gains) + 2
+        error = np.sqrt(gains @ gains + 1 - gains.sum() ** 2 / count) / count
+        return Comparison(
+            rival=self.rival, rows=rows, groups=len(gains), difference=gains.sum() / count, error=error
+        )
+
+
+def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
+    settings = conditions.settings
+    if conditions.megabytes > settings.max_megabytes:
+        reason = (
+            f"It is too large: {conditions.megabytes:,.1f} MB, and the limit is {settings.max_megabytes:g}."
+        )
+        return Verdict(decision="rejected", reason=reason)
+    if conditions.rows_per_second < settings.min_rows_per_second:
+        speeds = f"{conditions.rows_per_second:,.0f} rows a second, and {settings.min_rows_per_second:g} are needed"
+        return Verdict(decision="rejected", reason=f"It is too slow: {speeds}.")
+
+    verdict = _against_champions(outcomes, settings.margin) if "champion" in outcomes else _first(outcomes)
+    if verdict.passed and (settings.approval or conditions.after_rollback):
+        why = (
+            "as every promotion does here" if settings.approval else "since the last champion was rolled back"
+        )
+        reason = f"{verdict.reason.removesuffix('.')}, and waits for approval {why}."
+        return verdict.model_copy(update={"decision": "held", "reason": reason})
+    return verdict
+
+
+def _first(outcomes: pl.DataFrame) -> Verdict:
+    gain = _Pairs.of(outcomes, "commonest").compare()
+    if gain.low > 0:
+        reason = f"It clearly beats always giving the commonest label ({gain})."
+        return Verdict(decision="promoted", reason=reason, passed=True, comparisons=[gain])
+    if gain.groups < ENOUGH_FOR_A_FIRST:
+        reason = (
+            f"The holdout has only {gain.groups} products, too few to tell if it beats the commonest label."
+        )
+        return Verdict(decision="held", reason=reason, comparisons=[gain])
+    reason = f"It does not clearly beat always giving the commonest label ({gain})."
+    return Verdict(decision="rejected", reason=reason, comparisons=[gain])
+
+
+def _against_champions(outcomes: pl.DataFrame, margin: float) -> Verdict:
+    gains = [_Pairs.of(outcomes, rival).compare() for rival in RIVALS if rival in outcomes]
+    doubts = [gain for gain in gains if gain.low <= -margin]
+    for gain in doubts:
+        if gain.high < 0:
+            reason = f"It is worse than {RIVALS[gain.rival]} ({gain})."
+            return Verdict(decision="rejected", reason=reason, comparisons=gains)
+    for gain in doubts:
+        # With an interval this narrow an equal model would have passed, so more rows are not the answer.
+        if Z * gain.error < margin:
+            reason = f"It may be more than {100 * margin:g} points worse than {RIVALS[gain.rival]} ({gain})."
+            return Verdict(decision="rejected", reason=reason, comparisons=gains)
+    for gain in doubts:
+        reason = (
+            f"The holdout has only {gain.groups:,} products, too few to tell whether it is as good as "
+            f"{RIVALS[gain.rival]} ({gain})."
+        )
+        return Verdict(decision="held", reason=reason, comparisons=gains)
+
+    slices = list(_slices(outcomes))
+    z = NormalDist().inv_cdf(1 - HARM_SIGNIFICANCE / len(slices))
+    harms = [part for part in slices if part.difference < -max(margin, z * part.error)]
+    if harms:
+        worst = min(harms, key=lambda part: part.difference / part.error)
+        reason = f"It holds up overall, but is worse than the champion on {worst.rows} ({worst})."
+        return Verdict(decision="held", reason=reason, comparisons=gains + slices)
+    reason = (
+        f"It is {'better' if gains[0].low > 0 else 'fresher and no worse'} than the champion ({gains[0]})."
+    )
+    return Verdict(decision="promoted", reason=reason, passed=True, comparisons=gains + slices)
+
+
+def _slices(outcomes: pl.DataFrame) -> Iterator[Comparison]:
+    pairs, new = _Pairs.of(outcomes, "champion"), outcomes["new"].to_numpy()
+    yield pairs.compare("the old rows", ~new)
+    yield pairs.compare("the new rows", new)
+    codes = outcomes["top"].rank("dense").to_numpy()
+    for code, top in enumerate(outcomes["top"].unique().sort(), start=1):
+        yield pairs.compare(f"class {top}", codes == code)

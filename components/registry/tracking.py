@@ -1,0 +1,65 @@
+"""A retrain as an MLflow run, with its trials nested under it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities import Metric, Param
+
+from ..workspace import Workspace
+from .store import Store
+
+
+class Run:
+    def __init__(self, store: Store, experiment: str, run_id: str) -> None:
+        self.store, self.experiment, self.id = store, experiment, run_id
+
+    def parameters(self, parameters: Mapping[str, Any]) -> None:
+        self.store.client.log_batch(
+            self.id, params=[Param(name, str(value)) for name, value in parameters.items()]
+        )
+
+    def metrics(self, metrics: Mapping[str, float], step: int = 0, at: float | None = None) -> None:
+        milliseconds = int(1000 * (at or time.time()))
+        self.store.client.log_batch(
+            self.id, [Metric(name, value, milliseconds, step) for name, value in metrics.items()]
+        )
+
+    def files(self, folder: Path, under: str | None = None) -> None:
+        self.store.client.log_artifacts(self.id, str(folder), under)
+
+    def trial(self, name: str, settings: Mapping[str, Any]) -> AbstractContextManager[Run]:
+        tags = {"mlflow.parentRunId": self.id, "douane.role": "trial"}
+        return _running(self.store, self.experiment, name, tags, settings)
+
+
+@contextmanager
+def _running(
+    store: Store, experiment: str, name: str, tags: dict[str, str], parameters: Mapping[str, Any]
+) -> Iterator[Run]:
+    run = Run(store, experiment, store.client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+    run.parameters(parameters)
+    try:
+        yield run
+    except BaseException as error:
+        from optuna import TrialPruned
+
+        # The first error is the one to tell. The next retrain closes a run that stays open.
+        with suppress(Exception):
+            store.client.set_terminated(run.id, "KILLED" if isinstance(error, TrialPruned) else "FAILED")
+        raise
+    store.client.set_terminated(run.id)
+
+
+def retrain_run(workspace: Workspace, model: str, version: int) -> AbstractContextManager[Run]:
+    """Call it under the model's training lock, which shows that any run still open was killed."""
+    store = Store(workspace)
+    experiment = store.experiment(model)
+    for run in store.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
+        if run.data.tags.get("douane.role") in ("retrain", "trial"):
+            store.client.set_terminated(run.info.run_id, "KILLED")
+    return _running(store, experiment, f"{model} v{version}", {"douane.role": "retrain"}, {})

@@ -1,0 +1,47 @@
+"""A numbered version answering users' rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from ..audit.records import Version
+from ..data.photos import locate
+from ..data.tables import Table
+from ..settings import Inputs
+from ..workspace import Workspace
+from .model import ANSWER, Model
+
+
+def load_model(workspace: Workspace, version: Version) -> Model:
+    return Model.load(
+        workspace.version_folder(version.model, version.version) / "model", version.model_sha256
+    )
+
+
+def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFrame:
+    """A table's rows as a model takes them. A row that could not be read is empty, and so goes to review."""
+    texts = [table.column(name) for name in inputs.text] or [pl.lit("")]
+    readable = table.problems.is_null()
+    columns = {
+        "text": pl.when(readable).then(pl.concat_str(texts, separator=" ", ignore_nulls=True)).fill_null("")
+    }
+    if inputs.image:
+        names = table.column(inputs.image) if table.has(inputs.image) else table.problems.clear(len(readable))
+        columns["image"] = pl.when(readable).then(locate(names, photos))
+    return pl.select(**columns)
+
+
+def required_columns(inputs: Inputs) -> list[str]:
+    """A table may lack the photo column, unless photos are all that the model has."""
+    return inputs.text or inputs.input_columns
+
+
+@dataclass(frozen=True)
+class Answerer:
+    model: Model
+    version: int
+
+    def answer(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return self.model.assess(rows).select(*ANSWER, model_version=pl.lit(self.version, pl.Int64))
