@@ -72,7 +72,7 @@ def read_dates(cells: pl.Series, format: str | None = None) -> pl.DataFrame:
 
 
 def _split_clock(values: pl.DataFrame) -> pl.DataFrame:
-    """Add the `day` as written, its `fields`, and the `time` since midnight, null if there is no such time."""
+    """Add the `day` as written, its `fields`, and the `time` since midnight if that is valid."""
     text = pl.col("text").str.to_lowercase()
     text = text.str.replace(r"^(\d{8})[t ]?(\d\d)(\d\d)(\d\d)(z?)$", "$1 $2:$3:$4")
     text = text.str.replace(r"(?:오전|上午) ?([\d:]+)$", " $1 am").str.replace(
@@ -126,9 +126,10 @@ def _settle_order(days: pl.DataFrame) -> pl.Series:
 
 
 def _parse_as(texts: pl.Series, format: str) -> pl.Expr:
+    advice = 'Set `date_format` under [data] in douane.toml, such as "%d/%m/%Y".'
+    if "%" not in format:
+        raise InputError(f"{format!r} is not a date format. {advice}")
     try:
         return pl.lit(texts.str.to_datetime(format, time_unit="us", strict=False).dt.replace_time_zone(None))
     except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f'{format!r} is not a date format. Set `date_format` under [data] in douane.toml, such as "%d/%m/%Y".'
-        ) from error
+        raise InputError(f"{format!r} is not a date format ({error}). {advice}") from error

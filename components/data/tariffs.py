@@ -25,13 +25,17 @@ def read_tariff(path: Path) -> dict[str, str]:
     """Every code of a tariff, with its own wording after that of the lines above it."""
     table = read_table(path)
     code_column = _find_code_column(table)
+    if read_codes(pl.Series([code_column]))["code"][0]:
+        raise InputError(
+            f"{table.name} has no header. Add a first row that names its columns, such as `code`."
+        )
     codes = _read_lines(table, table.cells[code_column])
     words = [pl.col(name).str.strip_chars(" \t\r\n-–—:") for name in _find_text_columns(table, code_column)]
     text = pl.concat_str(words or [pl.lit("")], separator=" ", ignore_nulls=True)
-    texts = table.cells.with_columns(text.str.replace_all(r"</?[a-z]+>|\s+", " ").alias(code_column))
-    texts = texts[code_column].str.strip_chars().to_list()
+    text = text.str.replace_all(r"(</?[a-z]+>|\s)+", " ").str.strip_chars()
+    texts = table.cells.with_columns(text=text)["text"].to_list()
     if indent := _named(table, INDENT_NAME):
-        levels = table.cells[indent[0]].str.strip_chars().cast(pl.Int64, strict=False).fill_null(0)
+        levels = table.cells[indent[0]].str.strip_chars().cast(pl.Float64, strict=False).fill_null(0)
         return _inherit_by_indent(codes, texts, levels.to_list())
     return _inherit_by_prefix(codes, texts)
 
@@ -82,15 +86,15 @@ def _read_lines(table: Table, cells: pl.Series) -> list[str | None]:
     if suffix := _named(table, SUFFIX_NAME):
         # Some tariffs print a subheading once, and only the last digits of the lines below it.
         digits = table.cells[suffix[0]].str.extract(r"^\s*(\d+)\s*$")
-        digits = digits.str.zfill(digits.str.len_bytes().max() or 0)
+        digits = digits.str.zfill(max(map(len, digits.drop_nulls()), default=0))
         above = code.forward_fill()
         code = pl.coalesce(pl.when(above.str.len_bytes() <= 8).then(above + pl.lit(digits)), code)
     return lines.select(code).to_series().to_list()
 
 
-def _inherit_by_indent(codes: list[str | None], texts: list[str], levels: list[int]) -> dict[str, str]:
+def _inherit_by_indent(codes: list[str | None], texts: list[str], levels: list[float]) -> dict[str, str]:
     described = {}
-    above: dict[int, str] = {}
+    above: dict[float, str] = {}
     for code, text, level in zip(codes, texts, levels, strict=True):
         above = {outer: words for outer, words in above.items() if outer < level} | {level: text}
         if code:

@@ -22,7 +22,7 @@ from .limits import LIMITS, check_limit
 from .table import Table, drop_filler, make_table, text_frame
 from .text import open_text, read_line
 
-BLOCK_CHARACTERS = 2**22
+BLOCK_CHARACTERS = 2**21
 SEPARATORS = ",\t;|"
 # A file of one column is not split at all: its commas are text.
 NO_SEPARATOR = "\x1f"
@@ -93,10 +93,10 @@ class _Source:
             except StopIteration:
                 return
             except csv.Error as error:
-                if len(taken) > 1:
+                if len(taken) > 1 or "end of data" in str(error):
                     raise InputError(
-                        f"Row {row} of {self.name} opens a quote that is not closed, and would swallow the "
-                        f"rows after it: {taken[0].strip()[:80]!r}. Close the quote or remove it."
+                        f"Row {row} of {self.name} opens a quote that is not closed, and would swallow all "
+                        f"that follows: {taken[0].strip()[:80]!r}. Close the quote or remove it."
                     ) from error
                 yield _split_loosely(taken[0], layout.separator)
 
@@ -119,6 +119,8 @@ def _read_head(file: IO[str], name: str) -> list[str]:
 
 def _find_layout(head: list[str], columns: Sequence[str], name: str) -> Layout:
     """Try each separator, and keep the one that shows the wanted columns and the most even rows."""
+    if head and head[0].count("\0") > len(head[0]) / 4:
+        raise InputError(f"{name} is not text, or is UTF-16 without a byte-order mark. Save it as UTF-8.")
     declared = re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.IGNORECASE) if head else None
     lines = ["\n", *head[1:]] if declared else head
     trials = []

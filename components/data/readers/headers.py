@@ -84,4 +84,7 @@ def find_header(rows: Sequence[Row], columns: Sequence[str]) -> int | None:
     candidates = [at for at in filled if held[at] == most]
     # The later rows speak for the table: in a short file, titles may outnumber its rows.
     usual = median_high(list(filled.values())[len(filled) // 2 :])
+    if len(rows[candidates[0]]) > 1:
+        # However sparse the rows, one cell among several is a title.
+        usual = max(usual, 2)
     return next((at for at in candidates if filled[at] >= 0.7 * usual), candidates[0])
