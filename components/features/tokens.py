@@ -37,7 +37,9 @@ class Tokens(NamedTuple):
 
 def tokenise(texts: Sequence[str]) -> Tokens:
     # Cut twice: first to bound the work, then because one character may normalise to eighteen.
-    folded = [unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold()[:MAX_CHARACTERS] for text in texts]
+    folded = [
+        unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold()[:MAX_CHARACTERS] for text in texts
+    ]
     characters = np.frombuffer("".join(folded).encode("utf-32-le"), np.uint32)
     lengths = np.fromiter(map(len, folded), np.int64, len(folded))
     rows = np.zeros(len(folded) + 1, np.int64)

@@ -16,6 +16,8 @@ class Tree(NamedTuple):
     parents: NDArray[np.uint32]
     spans: NDArray[np.int64]
     """The classes under each node are those from `spans[node, 0]` up to `spans[node, 1]`."""
+    depth: int
+    """No class has more nodes than this between itself and the root, itself included."""
 
 
 def grow(rows: pl.DataFrame) -> tuple[list[str], Tree, NDArray[np.int32]]:
@@ -39,9 +41,11 @@ def grow(rows: pl.DataFrame) -> tuple[list[str], Tree, NDArray[np.int32]]:
 
     parents = np.full(root + 1, root, np.uint32)
     for position, path in enumerate(paths):
+        # A label that other paths run through is both an ancestor and, beneath that, a class.
         line = list(dict.fromkeys([*(nodes[name] for name in path), position]))
         parents[line[1:]] = line[:-1]
-    return classes, Tree(parents, np.array([*spans, everything])), _targets(rows, classes, nodes, root)
+    tree = Tree(parents, np.array([*spans, everything]), depth=max(map(len, paths)) + 1)
+    return classes, tree, _targets(rows, classes, nodes, root)
 
 
 def _targets(
