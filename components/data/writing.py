@@ -92,22 +92,21 @@ def _write_workbook(frames: Frames, file: IO[bytes]) -> None:
     from xlsxwriter import Workbook
 
     with TemporaryDirectory() as folder:
-        book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        book = Workbook(
+            file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True, "nan_inf_to_errors": True}
+        )
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
+        # Choosing by the column's type means that no text is ever taken for a formula or a link.
+        by_type = {pl.String: sheet.write_string, pl.Boolean: sheet.write_boolean}
         row = 1
         with book:
             for index, frame in enumerate(map(_flatten, frames)):
                 _check_fits_excel(frame, row)
-                frame = frame.with_columns(
-                    pl.selectors.float().replace([float("inf"), -float("inf")], None).fill_nan(None)
-                )
                 if not index:
                     for column, name in enumerate(frame.columns):
                         sheet.write_string(0, column, name)
-                # Choosing by the column's type means that no text is ever taken for a formula or a link.
-                other = {pl.String: sheet.write_string, pl.Boolean: sheet.write_boolean}
-                writers = [other.get(dtype.base_type(), sheet.write_number) for dtype in frame.dtypes]
+                writers = [by_type.get(dtype.base_type(), sheet.write_number) for dtype in frame.dtypes]
                 for cells in frame.iter_rows():
                     for column, cell in enumerate(cells):
                         if cell is not None:
@@ -122,7 +121,7 @@ def _check_fits_excel(frame: pl.DataFrame, rows_above: int) -> None:
             f"A sheet holds {EXCEL_ROWS:,} rows and {EXCEL_COLUMNS:,} columns at most. {way_out}"
         )
     for cells in frame.select(pl.col(pl.String)):
-        if len(long := (cells.str.len_chars() > EXCEL_CHARACTERS).arg_true()):
+        if len(long := (cells.alias("text").str.len_chars() > EXCEL_CHARACTERS).arg_true()):
             raise InputError(
                 f"Row {rows_above + long[0] + 1} of the column {cells.name!r} is longer than the "
                 f"{EXCEL_CHARACTERS:,} characters that a sheet's cell holds. {way_out}"

@@ -53,6 +53,15 @@ def test_a_failure_leaves_the_old_file(tmp_path, suffix):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_markup_and_odd_names_stay_text(tmp_path, suffix):
+    frame = pl.DataFrame({"^a$": ["<r><t>x</t></r>", "<r>&</r>"], "*": ["x", "y"], "^b$": [0.5, 1.5]})
+    write_tables([frame], tmp_path / f"out{suffix}")
+    table = read_table(tmp_path / f"out{suffix}")
+    assert table.cells.columns == frame.columns
+    assert table.cells.rows() == [("<r><t>x</t></r>", "x", "0.5"), ("<r>&</r>", "y", "1.5")]
+
+
 def test_an_unknown_suffix_is_refused_before_any_work(tmp_path):
     frames = iter([FRAME])
     with pytest.raises(InputError, match=r"\.xlsx"):

@@ -36,7 +36,8 @@ def read_parquet(path: Path, columns: Sequence[str], name: str) -> Iterator[Tabl
 def as_text(column: pl.Series) -> pl.Series:
     """A column of any type as a person would type it."""
     if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        text = pl.first().fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        return column.to_frame().select(text).to_series()
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series(column.name, map(_spell, column.to_list()), pl.String)
     return column.cast(pl.String)
