@@ -57,6 +57,8 @@ class DataSettings(Section):
     date: str | None = None
     date_format: str | None = None
     cancelled: Cancelled | None = None
+    client: str | None = None
+    """The column that says whose declaration a row is, so that precedents can be kept to one client."""
     photos: str | None = None
     """Where to look for photos that do not lie beside the file that names them."""
     max_bad_share: float = Field(0.2, ge=0, le=1)

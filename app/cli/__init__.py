@@ -10,26 +10,15 @@ import typer
 
 from ...components.errors import DouaneError
 from ...components.progress import say
-from . import answers, decisions, demo, learning
+from . import answers, audit, decisions, demo, learning, operations, serve
 from .terminal import terminal
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 
-for command in (
-    demo.demo,
-    learning.init,
-    learning.ingest,
-    learning.retrain,
-    answers.predict,
-    answers.evaluate,
-    decisions.status,
-    decisions.approve,
-    decisions.reject,
-    decisions.rollback,
-):
-    app.command()(command)
+for module in (demo, learning, answers, decisions, audit, operations, serve):
+    app.add_typer(module.commands)
 
 
 @app.callback()

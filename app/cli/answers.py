@@ -4,14 +4,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from .terminal import quality, terminal
+
+commands = Typer()
 
 File = Annotated[Path, Argument(metavar="FILE")]
 Model = Annotated[str | None, Option(help="Needed where the workspace has several.")]
 
 
+@commands.command()
 def predict(
     file: File,
     out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .jsonl file.")],
@@ -23,12 +26,14 @@ def predict(
 
     workspace = terminal.workspace()
     tally = predict_file(workspace, workspace.model_name(model), file, out, precedents)
-    text = f"{out}: {tally.rows:,} rows, {tally.accepted:,} accepted, {tally.rows - tally.accepted:,} for review."
+    unsure = tally.rows - tally.accepted
+    text = f"{out}: {tally.rows:,} rows, {tally.accepted:,} accepted, {unsure:,} for review."
     if tally.unreadable:
         text += f" Of those, {tally.unreadable:,} could not be read: check their delimiters and quotes."
     terminal.show(asdict(tally), text)
 
 
+@commands.command()
 def evaluate(file: File, model: Model = None) -> None:
     """Score the champion on a labelled file."""
     from ...components.evaluation.evaluate import evaluate_file
@@ -46,7 +51,7 @@ def evaluate(file: File, model: Model = None) -> None:
         )
     if result["drifted"]:
         lines.append(
-            f"  Drift in {', '.join(result['drifted'])}: these rows are unlike those that it was calibrated on, "
+            f"  Drift in {', '.join(result['drifted'])}: these rows are unlike its holdout, "
             "so its promised precision may not hold for them."
         )
     terminal.show(result, "\n".join(lines))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from ...components.progress import say
 from .terminal import quality, terminal
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ...components.audit.records import Ruling
     from ...components.workspace import Workspace
 
+commands = Typer()
+
 Model = Annotated[str, Argument(metavar="MODEL")]
 Reason = Annotated[str, Option(help="Why. It goes into the ledger.")]
 Batches = Annotated[list[str] | None, Option("--batch", help="A held batch, by its id or its file's name.")]
@@ -20,6 +22,7 @@ EveryBatch = Annotated[bool, Option("--all", help="Every batch that is held for 
 BATCHES_SHOWN = 10
 
 
+@commands.command()
 def status() -> None:
     """Show each model's champion, what is held, and the batches."""
     from ...components.audit.status import status as read_status
@@ -50,11 +53,13 @@ def _model_lines(model: dict[str, Any]) -> list[str]:
     return lines
 
 
+@commands.command()
 def approve(model: Model, reason: Reason, batch: Batches = None, every_batch: EveryBatch = False) -> None:
     """Promote the held version, or let held batches into the next retrain."""
     _rule("approve", model, reason, batch or [], every_batch)
 
 
+@commands.command()
 def reject(model: Model, reason: Reason, batch: Batches = None, every_batch: EveryBatch = False) -> None:
     """Turn down the held version, or keep held batches out."""
     _rule("reject", model, reason, batch or [], every_batch)
@@ -76,6 +81,7 @@ def _rule(
     _announce(workspace, ruling, text)
 
 
+@commands.command()
 def rollback(model: Model, reason: Reason) -> None:
     """Return to the champion before, at once, and hold the batches behind the bad one."""
     from ...components.audit.rulings import roll_back

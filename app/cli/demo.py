@@ -5,16 +5,19 @@ import shutil
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from ...components.progress import say
 from .learning import run_cycle, summary
 from .terminal import terminal
 
+commands = Typer()
+
 FAMILIES = ["linear", "wwv-forest", "hft-bert", "ensemble"]
 BUDGET = "80s"
 
 
+@commands.command()
 def demo(
     folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("douane-demo"),
     family: Annotated[list[str] | None, Option(help="A family to compete, in place of the demo's.")] = None,

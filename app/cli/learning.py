@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from ...components.errors import InputError
 from ...components.progress import say
@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from ...components.cycle.outcome import Outcome
     from ...components.workspace import Workspace
 
+commands = Typer()
+
 
 def _columns(names: str) -> list[str]:
     return [name.strip() for name in names.split(",") if name.strip()]
 
 
+@commands.command()
 def init(
     folder: Annotated[Path, Argument(metavar="DIR")],
     source: Annotated[Path, Option("--from", metavar="FILE", help="A first file of labelled rows.")],
@@ -56,6 +59,7 @@ def init(
     )
 
 
+@commands.command()
 def ingest(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     """Accept or quarantine each file."""
     from ...components.data import batches
@@ -67,6 +71,7 @@ def ingest(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     terminal.show([asdict(receipt) for receipt in receipts], "\n".join(map(str, receipts)))
 
 
+@commands.command()
 def retrain(
     model: Annotated[str | None, Argument(help="Default: every model.")] = None,
     family: Annotated[

@@ -35,7 +35,8 @@ terminal = Terminal()
 def quality(metrics: Mapping[str, float]) -> str:
     if "accuracy" not in metrics:
         return "no rows to score"
-    text = f"{metrics['accuracy']:.1%} right on {metrics['rows']:,.0f} rows; {metrics['accepted_share']:.0%} accepted"
+    text = f"{metrics['accuracy']:.1%} right on {metrics['rows']:,.0f} rows"
+    text += f"; {metrics['accepted_share']:.0%} accepted"
     return text + (
         f", {precision:.1%} of them right" if (precision := metrics.get("accepted_precision")) else ""
     )

@@ -35,8 +35,9 @@ def check_settings(workspace: Workspace, name: str, families: Sequence[str] = ()
         and (trained := ModelSettings.model_validate(first.settings)).input_columns != settings.input_columns
     ):
         raise InputError(
-            f"{name} was trained on the columns {trained.input_columns}. With other inputs, rows that it learned "
-            "would fall into its holdout. Give the new model another name in douane.toml, or change them back."
+            f"{name} was trained on the columns {trained.input_columns}. With other inputs, "
+            "rows that it learned would fall into its holdout. "
+            "Give the new model another name in douane.toml, or change the columns back."
         )
 
 

@@ -1,5 +1,6 @@
 """The contract that a batch must meet as a whole, checked by Great Expectations."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,7 @@ def validate(reading: Reading, data: DataSettings) -> Validation:
         "has sound rows": expect.ExpectColumnValuesToBeNull(column="problem", mostly=1 / (frame.height + 1)),
         "one row an id": expect.ExpectColumnValuesToBeUnique(column="id"),
     }
+    logging.getLogger("great_expectations").setLevel(logging.WARNING)
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}  # type: ignore[assignment]
     asset = context.data_sources.add_pandas("delivery").add_dataframe_asset("rows")
@@ -55,11 +57,12 @@ def _explain(check: str, reading: Reading, contenders: pl.DataFrame, data: DataS
         first, second = contested.filter(pl.col("id") == pl.col("id").first())["row"][:2]
         return (
             f"Rows {first} and {second} differ but have the same id ({', '.join(data.id)}); "
-            f"{contested.height:,} rows share an id in all. If a declaration has several lines, use a wider id: "
-            "add the line number's column to `id` under [data] in douane.toml."
+            f"{contested.height:,} rows share an id in all. If a declaration has several lines, "
+            "use a wider id: add the line number's column to `id` under [data] in douane.toml."
         )
     bad = reading.set_aside
     return (
         f"{bad.height:,} of its {reading.rows.height:,} rows cannot be used (row {bad['row'][0]}: "
-        f"{bad['reason'][0]}). Correct them, or raise `max_bad_share` ({data.max_bad_share:g}) in douane.toml."
+        f"{bad['reason'][0]}). Correct them, "
+        f"or raise `max_bad_share` ({data.max_bad_share:g}) in douane.toml."
     )

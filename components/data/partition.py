@@ -54,8 +54,9 @@ class Partition:
         dataset = as_dataset(self.training.filter(~aside), self.training.filter(aside), self._descriptions())
         if dataset.train["label"].drop_nulls().n_unique() < 2:
             raise InputError(
-                f"{self.deliveries.name} has too little to learn from: its {self.training.height:,} training rows "
-                "hold fewer than two complete labels. Ingest more rows, or check `label` and `digits` in douane.toml."
+                f"{self.deliveries.name} has too little to learn from: "
+                f"its {self.training.height:,} training rows hold fewer than two complete labels. "
+                "Ingest more rows, or check `label` and `digits` in douane.toml."
             )
         return dataset
 

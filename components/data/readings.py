@@ -1,7 +1,7 @@
 """A delivered table as typed rows, with a reason for each row that cannot be used.
 
-Typed rows have `row`, `id`, `date` and `cancelled`, and one column for each that a model uses, named after
-its role: `text:NAME`, `image:NAME`, `label:NAME` or `code:NAME`. No other column leaves the original file.
+Typed rows have `row`, `id`, `date`, `cancelled` and `client`, and each column that a model uses, named
+after its role: `text:NAME`, `image:NAME`, `label:NAME` or `code:NAME`. No other column leaves the original.
 """
 
 from collections.abc import Callable
@@ -41,14 +41,14 @@ def _roles(settings: Settings) -> dict[str, ModelSettings]:
 
 def reading_digest(settings: Settings) -> str:
     """Changes whenever a file would give other typed rows."""
-    data = settings.data.model_dump(include={"id", "date", "date_format", "cancelled"})
+    data = settings.data.model_dump(include={"id", "date", "date_format", "cancelled", "client"})
     return hash_value([FORMAT, data, sorted(_roles(settings))])[:12]
 
 
 def needed_columns(settings: Settings) -> list[str]:
     data = settings.data
     names = [role.partition(":")[2] for role in _roles(settings)] + data.id
-    names += [name for name in (data.date, data.cancelled and data.cancelled.column) if name]
+    names += [name for name in (data.date, data.client, data.cancelled and data.cancelled.column) if name]
     return list(dict.fromkeys(names))
 
 
@@ -106,6 +106,7 @@ def read_rows(
             "id": declaration_ids(table, data),
             "date": dates["date"],
             "cancelled": state.str.to_lowercase().is_in(marks).fill_null(False),
+            "client": cells(data.client),
         }
     )
     bad_codes, notes = [], []
@@ -150,6 +151,6 @@ def _outside(codes: pl.Series, taxonomy: Taxonomy, column: str) -> list[str]:
         return []
     distinct = outside.unique().sort()
     return [
-        f"{len(outside):,} rows have a code in {column!r} that is outside the nomenclature, and teach nothing: "
-        f"{', '.join(distinct.head(8))}{', ...' if len(distinct) > 8 else '.'}"
+        f"{len(outside):,} rows have a code in {column!r} that is outside the nomenclature, "
+        f"and teach nothing: {', '.join(distinct.head(8))}{', ...' if len(distinct) > 8 else '.'}"
     ]

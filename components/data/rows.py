@@ -30,6 +30,7 @@ def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
         "id",
         "date",
         "cancelled",
+        "client",
         text=pl.concat_str(texts, separator=" ", ignore_nulls=True) if texts else pl.lit(""),
         photo=pl.col(f"image:{model.image}") if model.image else pl.lit(None, pl.String),
         target=levels[0].str.head(model.digits) if model.taxonomy else column_path(levels).list.last(),

@@ -89,12 +89,12 @@ class _Pairs:
 def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
     settings = conditions.settings
     if conditions.megabytes > settings.max_megabytes:
-        reason = (
-            f"It is too large: {conditions.megabytes:,.1f} MB, and the limit is {settings.max_megabytes:g}."
-        )
+        reason = f"It is too large: {conditions.megabytes:,.1f} MB; the limit is {settings.max_megabytes:g}."
         return Verdict(decision="rejected", reason=reason)
     if conditions.rows_per_second < settings.min_rows_per_second:
-        speeds = f"{conditions.rows_per_second:,.0f} rows a second, and {settings.min_rows_per_second:g} are needed"
+        speeds = (
+            f"{conditions.rows_per_second:,.0f} rows a second; {settings.min_rows_per_second:g} are needed"
+        )
         return Verdict(decision="rejected", reason=f"It is too slow: {speeds}.")
 
     verdict = _against_champions(outcomes, settings.margin) if "champion" in outcomes else _first(outcomes)

@@ -136,9 +136,7 @@ class RegisteredView:
         found = int(model.aliases[ALIAS]) if ALIAS in model.aliases else None
         if moved_by_hand(model):
             self.store.workspace.ledger.append(AliasMoved(model=self.name, found=found, expected=expected))
-            say(
-                f"Someone moved the alias {self.name}@{ALIAS} in MLflow. That is recorded, and it is put back."
-            )
+            say(f"Someone moved the alias {self.name}@{ALIAS} in MLflow. It is recorded, and put back.")
         if found != expected:
             # Both places are ours until the move is done, so that a crash is not taken for tampering.
             self.client.set_registered_model_tag(self.name, PLACED, f"{found} {expected}")

@@ -22,8 +22,9 @@ class PackagedModel(PythonModel):
         model = Model.load(Path(context.artifacts["model"]), context.model_config["sha256"])
         self.answerer = Answerer(model, context.model_config["version"])
 
-    # MLflow would build a schema from any annotation on these parameters, and enforce it.
-    def predict(self, context, model_input, params=None) -> pd.DataFrame:  # type: ignore[no-untyped-def]
+    def predict(
+        self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None
+    ) -> pd.DataFrame:
         given = _as_frame(model_input)
         cells = pl.from_pandas(given.rename(columns=str).convert_dtypes().astype("string")).cast(pl.String)
         table = Table(

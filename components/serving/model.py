@@ -1,4 +1,4 @@
-"""A packaged model: a family's weights with all else that an answer needs. Every way in answers through it."""
+"""A packaged model: a family's weights with all else that an answer needs. Every way in uses it."""
 
 from __future__ import annotations
 

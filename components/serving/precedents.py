@@ -31,7 +31,7 @@ class Precedents:
         return cls(rows.drop_nulls("label").select("text", "label", "row", file=file))
 
     def nearest(self, texts: pl.Series, count: int) -> pl.DataFrame:
-        """Up to `count` rows for each text, with the text's `position`, a `rank` from 1 and a `similarity`."""
+        """Up to `count` rows a text, with the text's `position`, a `rank` from 1 and a `similarity`."""
         # The vectorizer refuses an empty list, and an empty text has no precedents.
         asked = self._vectorizer.transform(texts.str.normalize("NFKC").to_list() or [""])
         found = sp_matmul_topn(asked, self._by_word, top_n=count, sort=True).tocoo()

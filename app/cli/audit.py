@@ -1,0 +1,5 @@
+"""`audit`: the auditor's questions."""
+
+from typer import Typer
+
+commands = Typer()

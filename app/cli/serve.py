@@ -1,0 +1,5 @@
+"""`serve`: answers over HTTP."""
+
+from typer import Typer
+
+commands = Typer()
