@@ -1,6 +1,7 @@
 """Pretrained weights, from a model hub or a folder, with the hash that identifies them."""
 
 import importlib.util
+import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,9 @@ class Pretrained(NamedTuple):
     folder: Path
     sha256: str
     """Of the weights file, as the hub shows it. Of the list of hashes, if there are several files."""
+
+    def config(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / "config.json").read_bytes()))
 
     def load(self, loader: Any, **options: Any) -> Any:
         """Call a transformers class's `from_pretrained` without its progress bars and notes."""
@@ -54,10 +58,10 @@ def fetch(name: str) -> Pretrained:
     if not folder.is_dir():
         folder = _cached(name) or _download(name)
     hashes = [hash_file(path) for path in sorted(folder.glob("model*.safetensors"))]
-    if not hashes:
+    if not hashes or not (folder / "config.json").exists():
         raise UnavailableError(
-            f"The pretrained model {name!r} has no model.safetensors. Pickled weights are not loaded: "
-            "convert them, or choose another model."
+            f"The pretrained model {name!r} lacks config.json or model.safetensors. "
+            "Pickled weights are not loaded: convert them, or choose another model."
         )
     return Pretrained(name, folder, hashes[0] if len(hashes) == 1 else hash_value(hashes))
 

@@ -29,6 +29,7 @@ from ..errors import UnavailableError
 from ..families.base import Context
 from ..files import hash_value
 from .checkpoints import Checkpoint, Progress
+from .hardware import has_bf16
 from .schedule import Schedule, recorded_moves
 
 CURVE_POINTS = 20
@@ -42,6 +43,9 @@ class Lesson(torch.nn.Module, ABC):
     @abstractmethod
     def loss(self, rows: NDArray[np.int64]) -> torch.Tensor:
         """The mean loss of the training rows at these positions. Draw random numbers from torch alone."""
+
+    def prepare(self) -> None:
+        """Set starting weights that take a pass over data. Runs on the device, without gradients."""
 
     def validate(self) -> float | None:
         """A score on the validation rows, higher being better. None if there are no such rows."""
@@ -110,18 +114,6 @@ def train(lesson: Lesson, plan: Plan, context: Context) -> Outcome:
     return Outcome(stage.state.schedule.record(plan.name), stage.state.best_score)
 
 
-def uses_gpu(accelerator: str) -> bool:
-    if accelerator == "auto":
-        return torch.cuda.is_available() or torch.backends.mps.is_available()
-    return accelerator != "cpu"
-
-
-def _has_bf16(accelerator: str) -> bool:
-    if uses_gpu(accelerator):
-        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(present for name, present in torch.cpu.get_capabilities().items() if "bf16" in name)
-
-
 def _trainer(plan: Plan, context: Context) -> lightning.Trainer:
     try:
         return lightning.Trainer(
@@ -130,7 +122,7 @@ def _trainer(plan: Plan, context: Context) -> lightning.Trainer:
             # Plain "ddp" would run the whole command again in each process.
             strategy="auto" if context.devices == 1 else "ddp_spawn_find_unused_parameters_true",
             plugins=[LightningEnvironment()],
-            precision="bf16-mixed" if plan.bf16 and _has_bf16(context.accelerator) else "32-true",
+            precision="bf16-mixed" if plan.bf16 and has_bf16(context.accelerator) else "32-true",
             max_epochs=1,
             default_root_dir=context.scratch,
             barebones=True,
@@ -216,6 +208,9 @@ class _Stage(lightning.LightningModule):
             skipped = 0
 
     def on_train_start(self) -> None:
+        if self.state.schedule.step == 0:
+            with self._evaluating():
+                self.lesson.prepare()
         self.last_step = self.last_checkpoint = time.time()
 
     def training_step(self, rows: NDArray[np.int64]) -> torch.Tensor:
@@ -270,9 +265,8 @@ class _Stage(lightning.LightningModule):
 
     def _check(self) -> float | None:
         started, state = time.time(), self.state
-        with torch.no_grad(), self.trainer.precision_plugin.forward_context():
-            score = self.trainer.strategy.broadcast(self.lesson.eval().validate())
-        self.lesson.train()
+        with self._evaluating():
+            score = self.trainer.strategy.broadcast(self.lesson.validate())
         if score is not None and (state.best_score is None or score >= state.best_score):
             state.best_score, state.checks_since_best = score, 0
             self.best_weights = {name: tensor.clone() for name, tensor in self.lesson.state_dict().items()}
@@ -280,6 +274,13 @@ class _Stage(lightning.LightningModule):
             state.checks_since_best += 1
         self.check_seconds = time.time() - started
         return score
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        self.lesson.eval()
+        with torch.no_grad(), self.trainer.precision_plugin.forward_context():
+            yield
+        self.lesson.train()
 
     def _finish(self) -> None:
         if self.best_weights:

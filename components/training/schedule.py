@@ -37,7 +37,7 @@ class Schedule(BaseModel):
             self.end = self.moves[self.step] = end
 
     def end_for(self, affordable: float, limit: int) -> int:
-        """Where to end, given the steps that there is time for. Small drifts wait, to keep the record short."""
+        """Where to end, given the steps that there is time for. Small drifts wait, for a short record."""
         end = int(min(limit, self.step + max(affordable, 0)))
         drift = abs(end - self.end)
         matters = drift > 0.2 * (self.end - self.step) and drift > 0.02 * self.end

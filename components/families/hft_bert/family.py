@@ -1,0 +1,101 @@
+"""The fitted model. Predicting needs onnxruntime and tokenizers, and no torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from ...features.pretrained import require
+from ...features.token_models import TokenModel, Tokens
+from ..base import Context, Dataset, Family, Provenance, Ranking
+from .settings import HftBertSettings
+
+if TYPE_CHECKING:
+    from optuna.trial import BaseTrial
+    from tokenizers import Tokenizer
+
+CHARACTERS_PER_TOKEN = 40
+"""A generous bound, which spares the tokenizer the rest of a very long text."""
+
+
+class Card(BaseModel):
+    format: Literal[1] = 1
+    classes: list[str]
+    provenance: Provenance
+    settings: HftBertSettings
+    encoder: str
+    config: dict[str, Any]
+    """The encoder's architecture, as transformers describes it."""
+    epochs: float
+    """How long it has trained on the labels, its parents included."""
+
+
+@dataclass(frozen=True)
+class Splitter:
+    tokenizer: Tokenizer
+
+    def __call__(self, texts: list[str]) -> list[Tokens]:
+        longest = CHARACTERS_PER_TOKEN * (self.tokenizer.truncation or {})["max_length"]
+        encodings = self.tokenizer.encode_batch_fast([text[:longest] for text in texts])
+        return [np.array(encoding.ids or [0], np.int64) for encoding in encodings]
+
+
+class HftBert(Family[HftBertSettings]):
+    Settings = HftBertSettings
+    cost = 12
+
+    def __init__(
+        self, card: Card, splitter: Splitter, served: TokenModel, weights: dict[str, NDArray[np.float16]]
+    ) -> None:
+        self.card, self.splitter, self.served = card, splitter, served
+        self.weights = weights
+        """The network as torch knows it, to train on."""
+        self.classes, self.provenance = card.classes, card.provenance
+
+    @classmethod
+    def search_space(cls, trial: BaseTrial) -> dict[str, Any]:
+        return {
+            "learning_rate": trial.suggest_float("learning_rate", 3e-5, 5e-4, log=True),
+            "token_dropout": trial.suggest_float("token_dropout", 0, 0.25),
+        }
+
+    @classmethod
+    def fit(cls, dataset: Dataset, settings: HftBertSettings, context: Context) -> Self:
+        require("torch", "lightning", "transformers", "onnx", "onnxruntime")
+        # Before the slow imports, so that a machine without the weights says so at once.
+        from .starts import choose_start
+
+        start = choose_start(dataset, settings, context)
+        from .training import fine_tune
+
+        return cls(*fine_tune(start, dataset, settings, context))
+
+    def predict(self, rows: pl.DataFrame) -> Ranking:
+        return self.served.rank(rows["text"], self.splitter, len(self.classes))
+
+    def save(self, folder: Path) -> None:
+        from safetensors.numpy import save
+
+        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        (folder / "tokenizer.json").write_text(self.splitter.tokenizer.to_str(), encoding="utf-8")
+        (folder / "weights.safetensors").write_bytes(save(self.weights))
+        self.served.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        require("tokenizers", "safetensors")
+        from safetensors.numpy import load_file
+        from tokenizers import Tokenizer
+
+        return cls(
+            Card.model_validate_json((folder / "model.json").read_bytes()),
+            Splitter(Tokenizer.from_file(str(folder / "tokenizer.json"))),
+            TokenModel.load(folder),
+            load_file(folder / "weights.safetensors"),
+        )

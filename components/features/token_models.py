@@ -1,0 +1,57 @@
+"""A text network as it is served: a table of token vectors, and an ONNX graph from those to logits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ..families.base import RANKS, Ranking
+from .onnx_models import Session
+
+Tokens = NDArray[np.int64]
+"""One row's positions in the table: at least one."""
+Tokenize = Callable[[list[str]], list[Tokens]]
+
+ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class TokenModel:
+    table: NDArray[np.float16]
+    """Kept out of the graph, whose export and quantisation it would slow many times over."""
+    graph: bytes
+
+    def rank(self, texts: pl.Series, tokenize: Tokenize, classes: int) -> Ranking:
+        shape = (len(texts), min(RANKS, classes))
+        ranking = Ranking(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for start in range(0, len(texts), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            ranked = Ranking.of(self.probabilities(tokenize(texts[part].to_list())))
+            ranking.classes[part], ranking.probabilities[part] = ranked
+        return ranking
+
+    def probabilities(self, rows: Sequence[Tokens]) -> NDArray[np.float32]:
+        logits = self._session.map(lambda tokens: self.table[tokens].astype(np.float32), rows)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "tokens.npy", self.table)
+        (folder / "model.onnx").write_bytes(self.graph)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(np.load(folder / "tokens.npy"), (folder / "model.onnx").read_bytes())
+
+    @cached_property
+    def _session(self) -> Session:
+        return Session(self.graph)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[NDArray[np.float16], bytes]]:
+        """A session cannot be copied to another process."""
+        return type(self), (self.table, self.graph)
