@@ -28,6 +28,9 @@ _HAN_CHARACTER = 0.8
 _HAN_TRIPLE = 0.5
 _MODEL_NUMBER = 0.7
 
+_UNKNOWN_RARITY = 8
+"""Unknown n-grams count towards a row's length, so a mostly unknown text gets a less confident answer."""
+
 _SEED, _PIECE_SEED, _EDGE, _SPACE = 0x2545F4914F6CDD1D, 1, 0, 32
 _RECENT = 2048
 
@@ -55,11 +58,13 @@ class Ngrams:
         if len(keys) > MAX_FEATURES:
             frequent = counts > np.partition(counts, -MAX_FEATURES)[-MAX_FEATURES]
             keys, counts = keys[frequent], counts[frequent]
-        rarity = 1 + np.log((1 + len(texts)) / (1 + np.minimum(counts, len(texts))))
+        # A rare word tells much. A rare run of Han characters mostly straddles two words, and tells less.
+        power = 1.25 - 0.35 * texts.str.contains(r"\p{Han}").sum() / len(texts)
+        rarity = (1 + np.log((1 + len(texts)) / (1 + np.minimum(counts, len(texts))))) ** power
         return cls(KeyIndex(keys), rarity.astype(np.float16).astype(np.float32)), counts
 
     def vectorise(self, texts: Sequence[str]) -> Rows:
-        """TF-IDF rows of unit length."""
+        """TF-IDF rows, of unit length where all their n-grams are known."""
         offsets, hashes, values = rows = _hashed(texts)
         _weigh(rows, self.index.find(hashes), self.rarity)
         return Rows(offsets, hashes[: offsets[-1]].copy(), values[: offsets[-1]].copy())
@@ -144,8 +149,10 @@ def _weigh(rows: Rows, positions: NDArray[np.int32], rarity: NDArray[np.float32]
             if positions[i] >= 0:
                 value = values[i] * rarity[positions[i]]
                 features[kept], values[kept] = positions[i], value
-                squares += value * value
                 kept += 1
+            else:
+                value = values[i] * np.float32(_UNKNOWN_RARITY)
+            squares += value * value
         for i in range(offsets[row], kept):
             values[i] *= np.float32(1 / np.sqrt(squares))
         start, offsets[row + 1] = offsets[row + 1], kept

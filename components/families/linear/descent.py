@@ -16,9 +16,9 @@ from .tree import Tree
 REPLICAS = 2
 """Models trained apart, in different orders, and averaged. A constant, so cores do not affect the result."""
 
-_FINAL_MARGIN = 7.0
+_FINAL_MARGIN = 9.0
 """Logits are scaled to this margin. With a larger one, too many probabilities would round to 1."""
-_SMALLEST_VOTE = 0.1
+_SMALLEST_VOTE = 0.15
 
 
 def descend(
@@ -69,7 +69,7 @@ def descend(
 def _balanced(weights: Weights, frequency: NDArray[np.int64]) -> Weights:
     """Take a little from frequent classes, whose weights had many more steps in which to grow."""
     excess = np.zeros_like(weights.bias)
-    excess[: len(frequency)] = np.log((frequency + 1) / (frequency.mean() + 1))
+    excess[: len(frequency)] = np.log((frequency + 1) / (frequency.mean() + 1)).clip(max=1)
     votes = weights.votes * np.exp(-0.07 * excess)[weights.nodes]
     return weights._replace(votes=votes, bias=weights.bias - 0.2 * excess)
 

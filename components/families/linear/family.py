@@ -127,8 +127,6 @@ def _training_rows(dataset: Dataset) -> pl.DataFrame:
             "No training row has a whole label. Add rows that are labelled down to the last level."
         )
     if descriptions.is_empty():
-        names = labels.with_columns(
-            text=pl.col("label").str.split(SEPARATOR).list.last().str.replace_all(r"\d", "")
-        )
+        names = labels.with_columns(text=pl.col("label").str.split(SEPARATOR).list.last())
         descriptions = names.filter(pl.col("text").str.contains(r"\p{L}"))
     return pl.concat([train, descriptions])
