@@ -18,7 +18,7 @@ REPLICAS = 2
 
 _FINAL_MARGIN = 9.0
 """Logits are scaled to this margin. With a larger one, too many probabilities would round to 1."""
-_SMALLEST_VOTE = 0.15
+_SMALLEST_VOTE = 0.25
 
 
 def descend(

@@ -108,12 +108,18 @@ def _score(
 
 
 @kernel
+def _largest(numbers: Floats) -> np.float32:
+    """Compares the numbers' bits, since the compiler puts a maximum on vectors only for integers."""
+    bits, best = numbers.view(np.int32), np.int32(-(2**31))
+    for i in range(len(bits)):
+        best = max(best, np.int32(bits[i] ^ ((bits[i] >> 31) & 0x7FFFFFFF)))
+    return np.int32(best ^ ((best >> 31) & 0x7FFFFFFF)).view(np.float32)
+
+
+@kernel
 def _exponentiate(logits: Floats, odds: Floats) -> float:
     """Fill in each class's odds against the best, and return their sum."""
-    best = logits[0]
-    for i in range(len(logits)):
-        best = max(best, logits[i])
-    total = 0
+    best, total = _largest(logits), 0
     for i in range(len(logits)):
         # (1 + x/n)^n is near enough to exp(x), and runs on vectors, as does a sum of integers.
         power = np.float32(1) + max(logits[i] - best, np.float32(-40)) * np.float32(1 / 1024)
