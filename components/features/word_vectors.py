@@ -1,10 +1,13 @@
 """Word vectors, learned by gensim and kept as a plain matrix."""
 
+import itertools
+import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +15,7 @@ from scipy.sparse import csr_array
 
 LONGEST_SENTENCE = 10_000
 """gensim silently drops the words of a sentence after this many."""
+TICK_WORDS = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class WordVectors:
         shape = (len(rows), len(self.words))
         return csr_array((np.ones(len(columns), np.float32), columns, starts), shape=shape)
 
+    def save(self, path: Path) -> None:
+        # As JSON, because an array of strings would give every word the room of the longest.
+        np.savez(path, words=json.dumps(self.words).encode(), matrix=self.matrix)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            return cls(json.loads(arrays["words"].item()), arrays["matrix"])
+
 
 def learn_vectors(
     sentences: Iterable[Sequence[str]],
@@ -43,11 +56,13 @@ def learn_vectors(
     min_count: int = 1,
     seed: int = 0,
     subwords: tuple[int, int] | None = None,
+    ticks: Iterable[int] | None = None,
     **options: Any,
 ) -> WordVectors:
     """Word2Vec by CBOW with a hierarchical softmax, unless gensim's `options` say otherwise.
 
     With `subwords`, the shortest and longest character n-gram, it is fastText instead.
+    It takes one of `ticks` for every TICK_WORDS words that it reads, and stops early if they run out.
     It uses one core and releases the GIL: more workers would make the result depend on their timing.
     """
     from gensim.models import FastText, Word2Vec
@@ -68,5 +83,19 @@ def learn_vectors(
     if sum(count >= min_count for count in counts.values()) < 2:
         return WordVectors([], np.zeros((0, size), np.float32))
     model.build_vocab_from_freq(counts)
-    model.train(pieces, total_words=counts.total(), epochs=epochs)
+    stream = _stream(pieces, epochs, seed, itertools.count() if ticks is None else iter(ticks))
+    model.train(stream, total_words=counts.total() * epochs, epochs=1)
     return WordVectors(list(model.wv.index_to_key), model.wv.vectors)
+
+
+def _stream(pieces: list[list[str]], epochs: int, seed: int, ticks: Iterator[int]) -> Iterator[list[str]]:
+    """All epochs as one, each in a new order."""
+    random, allowance = np.random.default_rng(seed), 0
+    for _ in range(epochs):
+        for position in random.permutation(len(pieces)):
+            if allowance <= 0:
+                if next(ticks, None) is None:
+                    return
+                allowance += TICK_WORDS
+            allowance -= len(pieces[position])
+            yield pieces[position]

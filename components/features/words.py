@@ -38,7 +38,8 @@ class Segmenter:
         ]
 
     def _cut(self, run: str) -> list[str]:
-        return self._jieba.cut(run) if _HAN.search(run) else [run]
+        # Search mode gives a long word's parts as well: a new compound then still has known words.
+        return self._jieba.cut_for_search(run) if _HAN.search(run) else [run]
 
     @cached_property
     def _jieba(self) -> Any:
