@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import InputError, nearest
 from .ledger import Entry
-from .records import Batch, Quarantine, Ruling, Screening, Version, Withdrawal
+from .records import AnyRecord, Batch, Erasure, Quarantine, Redaction, Ruling, Screening, Version, Withdrawal
 
 
 @dataclass(frozen=True)
@@ -86,32 +86,83 @@ class ModelHistory:
         self.tried = [self.champions[-1]] if ruling.batches else [self.champions[-1], bad]
 
 
-class History:
+class Erased:
+    """Where erasures have left things. It holds for every moment of the ledger, the earlier ones too."""
+
     def __init__(self, entries: Sequence[Entry]) -> None:
+        self.erasures: list[Erasure] = []
+        self.originals: dict[str, Redaction] = {}
+        self._replaced: dict[str, str] = {}
+        for entry in entries:
+            match record := entry.record:
+                case Redaction():
+                    self.originals[record.batch] = record
+                case Erasure():
+                    self.erasures.append(record)
+                    self.originals |= {redaction.batch: redaction for redaction in record.redactions}
+                    earlier = {old: record.replaced.get(new, new) for old, new in self._replaced.items()}
+                    self._replaced = earlier | record.replaced
+
+    def batch(self, record: Batch) -> Batch:
+        if not (redaction := self.originals.get(record.batch)):
+            return record
+        reading = self._replaced.get(record.reading_sha256, record.reading_sha256)
+        return record.model_copy(update={"file": redaction.file, "reading_sha256": reading})
+
+    def screening(self, record: Screening) -> Screening:
+        evidence = self._replaced.get(record.evidence_sha256 or "")
+        return record.model_copy(update={"evidence_sha256": evidence}) if evidence else record
+
+    def original_sha256(self, batch: Batch) -> str:
+        """Of a batch's file as it is stored. The batch's own is of the file as it was delivered."""
+        return self.originals.get(batch.batch, batch).sha256
+
+
+class History:
+    def __init__(self, entries: Sequence[Entry], erased: Erased | None = None) -> None:
         self.entries = entries
+        self.erased = erased or Erased(entries)
         self.batches: dict[str, Batch] = {}
         """Accepted batches in order of arrival, withdrawn ones included."""
         self.quarantined: dict[str, Quarantine] = {}
         self.withdrawn: dict[str, Withdrawal] = {}
         self.models: defaultdict[str, ModelHistory] = defaultdict(ModelHistory)
         for entry in entries:
-            match record := entry.record:
-                case Batch():
-                    self.batches[record.batch] = record
-                    self.quarantined.pop(record.batch, None)
-                case Quarantine():
-                    self.quarantined[record.batch] = record
-                case Withdrawal():
-                    self.withdrawn[record.batch] = record
-                    for model in self.models.values():
-                        if hold := model.holds.get(record.batch):
-                            model.holds[record.batch] = replace(hold, waiting=False)
-                case Screening() | Version() | Ruling():
-                    self.models[record.model].apply(record)
+            self._apply(entry.record)
+
+    def _apply(self, record: AnyRecord) -> None:
+        match record:
+            case Batch():
+                self.batches[record.batch] = self.erased.batch(record)
+                self.quarantined.pop(record.batch, None)
+            case Screening():
+                self.models[record.model].apply(self.erased.screening(record))
+            case Version() | Ruling():
+                self.models[record.model].apply(record)
+            case Quarantine():
+                self.quarantined[record.batch] = record
+            case Withdrawal():
+                self.withdrawn[record.batch] = record
+                for model in self.models.values():
+                    if hold := model.holds.get(record.batch):
+                        model.holds[record.batch] = replace(hold, waiting=False)
+
+    @property
+    def versions(self) -> list[Version]:
+        return [version for state in self.models.values() for version in state.versions.values()]
 
     def seen_by(self, version: Version) -> History:
         """The history as the run that trained a version saw it."""
-        return History(self.entries[: version.as_of])
+        return History(self.entries[: version.as_of], self.erased)
+
+    def moments(self, versions: Iterable[Version]) -> Iterator[tuple[Version, History]]:
+        """`seen_by` for many versions in one pass. Each history lasts only until the next is taken."""
+        past = History([], self.erased)
+        for version in sorted(versions, key=lambda version: version.as_of):
+            for entry in self.entries[len(past.entries) : version.as_of]:
+                past._apply(entry.record)
+            past.entries = self.entries[: version.as_of]
+            yield version, past
 
     def snapshot(self, model: str) -> list[str]:
         """The batches that a model may learn from: screened, and neither held nor withdrawn."""
@@ -126,9 +177,19 @@ class History:
         done = self.models[model].screenings.keys() | self.withdrawn.keys()
         return [batch for batch in self.batches if batch not in done]
 
+    def learns_from(self, model: str, withdrawal: Withdrawal) -> bool:
+        """Whether a model's snapshot has a batch's rows: in the batch itself, or repeated in a later one."""
+        hold = self.models[model].holds.get(withdrawal.batch)
+        if withdrawal.batch in self.withdrawn or (hold and not hold.suspects_sha256):
+            return False
+        return not {withdrawal.batch, *withdrawal.carriers.get(model, [])}.isdisjoint(self.snapshot(model))
+
     def is_tainted(self, version: Version) -> bool:
         """Whether it learned from a batch since withdrawn. A parent's batches are all its child's too."""
-        return bool(self.withdrawn) and not self.withdrawn.keys().isdisjoint(self.snapshot_of(version))
+        if not self.withdrawn:
+            return False
+        past = self.seen_by(version)
+        return any(past.learns_from(version.model, withdrawal) for withdrawal in self.withdrawn.values())
 
     def trusted_champion(self, model: str) -> Version | None:
         """A champion that learned from a withdrawn batch still answers, but judges nothing."""

@@ -1,11 +1,13 @@
 """The Ed25519 key that signs the ledger."""
 
 import os
+import re
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from ..errors import IntegrityError
+from ..errors import InputError, IntegrityError
 from ..files import replacing
 
 VARIABLE = "DOUANE_SIGNING_KEY"
@@ -15,9 +17,32 @@ def public_key(key: Ed25519PrivateKey) -> str:
     return key.public_key().public_bytes_raw().hex()
 
 
+def key_file(folder: Path, public: str | None) -> Path:
+    return folder / f"{public}.key"
+
+
+def read_public_key(given: str) -> str:
+    """A public key, from its hexadecimal digits or from a file that holds them."""
+    text = Path(given).read_text(errors="replace") if Path(given).is_file() else given
+    if not (found := re.search(r"\b[0-9a-f]{64}\b", text.lower())):
+        raise InputError(
+            f"{given!r} is neither a public key nor a file with one. "
+            "`douane audit key` prints its 64 hexadecimal digits."
+        )
+    return found[0]
+
+
+def is_signed(public: str, message: bytes, signature: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(public)).verify(signature, message)
+    except (InvalidSignature, ValueError):
+        return False
+    return True
+
+
 def new_key(folder: Path) -> Ed25519PrivateKey:
     key = Ed25519PrivateKey.generate()
-    with replacing(folder / f"{public_key(key)}.key") as draft:
+    with replacing(key_file(folder, public_key(key))) as draft:
         draft.touch(mode=0o600)
         draft.write_text(key.private_bytes_raw().hex())
     return key
@@ -25,7 +50,7 @@ def new_key(folder: Path) -> Ed25519PrivateKey:
 
 def signing_key(folder: Path, expected: str | None) -> Ed25519PrivateKey:
     """The private half of `expected`, from its file or the environment. A new ledger takes any key."""
-    file = folder / f"{expected}.key"
+    file = key_file(folder, expected)
     secret = file.read_text() if file.exists() else os.environ.get(VARIABLE)
     if not secret and expected is None:
         return new_key(folder)

@@ -4,6 +4,7 @@ An entry is committed once its line, newline included, is on disk. Nothing else 
 """
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ..errors import DouaneError, IntegrityError
 from ..files import canonical, sync, write_durably
@@ -48,23 +49,32 @@ def _parse(line: bytes, number: int, previous: str) -> Entry:
         fields = json.loads(line)
         if fields["format"] > FORMAT:
             raise DouaneError(f"The ledger has format {fields['format']}. Upgrade douane to read it.")
-        entry = Entry.model_validate(fields)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        entry, digest = Entry.model_validate(fields), _digest(fields)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise IntegrityError(damaged % "cannot be read") from error
-    if entry.hash != _digest(fields):
+    if entry.hash != digest:
         raise IntegrityError(damaged % "has been edited")
     if (entry.number, entry.previous) != (number, previous):
         raise IntegrityError(damaged % "does not follow the one before: one was dropped, moved or rewritten")
     return entry
 
 
+def follow(content: bytes, last: Entry | None = None) -> Iterator[Entry]:
+    """The committed entries after `last`, with their chain checked. Signatures are not."""
+    for line in io.BytesIO(content):
+        # What follows the last newline is an append that never finished.
+        if line.endswith(b"\n"):
+            last = _parse(line, last.number + 1, last.hash) if last else _parse(line, 1, GENESIS)
+            yield last
+
+
 def parse(content: bytes, earlier: Sequence[Entry] = ()) -> list[Entry]:
-    """The committed entries, after `earlier` ones, with their chain checked. Signatures are not."""
-    entries = list(earlier)
-    # What follows the last newline is an append that never finished.
-    for line in content.split(b"\n")[:-1]:
-        entries.append(_parse(line, len(entries) + 1, entries[-1].hash if entries else GENESIS))
-    return entries
+    return [*earlier, *follow(content, earlier[-1] if earlier else None)]
+
+
+def public_keys(entries: Sequence[Entry]) -> list[str]:
+    """Oldest first. The last signs now."""
+    return list(dict.fromkeys(entry.record.public_key for entry in entries if isinstance(entry.record, Key)))
 
 
 class Ledger:
@@ -102,12 +112,25 @@ class Ledger:
         with self.writing() as append:
             append(record)
 
+    def rotate_key(self) -> Path:
+        """Hand over to a new key, and destroy the old one's file. Returns the new one's."""
+        from .keys import key_file, new_key, public_key
+
+        with self.writing() as append:
+            retired = public_keys(self.read())
+            record = Key(public_key=public_key(new_key(self.keys)))
+            # The old key signs the first and the new key the second: anyone could name a public key.
+            append(record)
+            append(record)
+            for public in retired:
+                key_file(self.keys, public).unlink(missing_ok=True)
+        return key_file(self.keys, record.public_key)
+
     def _append(self, record: AnyRecord) -> None:
         from .keys import public_key, signing_key
 
         entries = self.read()
-        named = (entry.record.public_key for entry in reversed(entries) if isinstance(entry.record, Key))
-        key = signing_key(self.keys, next(named, None))
+        key = signing_key(self.keys, public_keys(entries)[-1] if entries else None)
         number, previous = len(entries), entries[-1].hash if entries else GENESIS
         lines = b""
         for new in [record] if entries else [Key(public_key=public_key(key)), record]:

@@ -50,6 +50,56 @@ class Withdrawal(Record):
     batch: str
     who: str
     reason: str
+    carriers: dict[str, list[str]] = {}
+    """For each model that held only some of its rows, the later batches that brought the others in."""
+
+
+class Redaction(Record):
+    """A delivered file is stored without some rows. The others keep their numbers."""
+
+    kind: Literal["redaction"] = "redaction"
+    batch: str
+    file: str
+    sha256: str
+    """Of the file as it is now stored."""
+    rows: list[int]
+
+
+class Erasure(Record):
+    """Rows whose content is gone for good, in whichever file they come again."""
+
+    kind: Literal["erasure"] = "erasure"
+    who: str
+    reason: str
+    columns: list[str]
+    """Those that name the rows: the id's, or without one the inputs."""
+    marks: list[str]
+    """A salted SHA-256 of each row's name."""
+    redactions: list[Redaction]
+    replaced: dict[str, str]
+    """The new SHA-256 of each reading and screening that was rewritten, by its old one."""
+    folders: list[str]
+    """The stored folders that changed, from the workspace."""
+    versions: list[str]
+    """Those that had learned from the rows, as MODEL@VERSION."""
+
+
+class Seal(Record):
+    """The digest of a stretch of one day's prediction log."""
+
+    kind: Literal["seal"] = "seal"
+    day: str
+    start: int
+    end: int
+    sha256: str
+
+
+class Expiry(Record):
+    """The prediction logs of the days before this one may be gone."""
+
+    kind: Literal["expiry"] = "expiry"
+    before: str
+    who: str
 
 
 class Screening(Record):
@@ -124,6 +174,17 @@ class AliasMoved(Record):
 
 
 AnyRecord = Annotated[
-    Key | Batch | Quarantine | Withdrawal | Screening | Version | Ruling | AliasMoved,
+    Key
+    | Batch
+    | Quarantine
+    | Withdrawal
+    | Redaction
+    | Erasure
+    | Seal
+    | Expiry
+    | Screening
+    | Version
+    | Ruling
+    | AliasMoved,
     Field(discriminator="kind"),
 ]

@@ -1,6 +1,7 @@
 """People's decisions: approve, reject and roll back. None of them waits for a training run."""
 
-import getpass
+import os
+import pwd
 import socket
 from collections.abc import Sequence
 from typing import Literal
@@ -12,7 +13,18 @@ from .records import Ruling
 
 
 def who() -> str:
-    return f"{getpass.getuser()}@{socket.gethostname()}"
+    """The account that the team's MLflow has authenticated, or without one the operating system's."""
+    if os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http://", "https://")):
+        from ..registry.accounts import authenticated_account
+
+        if account := authenticated_account(os.environ["MLFLOW_TRACKING_URI"]):
+            return account
+    # By the user id, since anyone can set USER or LOGNAME.
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid-{os.getuid()}"
+    return f"{user}@{socket.gethostname()}"
 
 
 def stated(reason: str) -> str:
@@ -30,6 +42,7 @@ def rule(
     every_batch: bool = False,
 ) -> Ruling:
     """Decide on some held batches. If none is named: on the held version, or else on the one held batch."""
+    person = who()
     with workspace.ledger.writing() as append:
         history = workspace.history()
         held = None if batches or every_batch else history.models[model].held_version
@@ -40,7 +53,7 @@ def rule(
             action=action,
             version=held.version if held else None,
             batches=[] if held else _held_batches(history, model, batches, every_batch),
-            who=who(),
+            who=person,
             reason=stated(reason),
         )
         append(ruling)
@@ -65,6 +78,7 @@ def _held_batches(history: History, model: str, names: Sequence[str], every_batc
 
 def roll_back(workspace: Workspace, model: str, reason: str) -> Ruling:
     """Return to the champion before, and hold the batches that only the bad one learned from."""
+    person = who()
     with workspace.ledger.writing() as append:
         history = workspace.history()
         bad = history.champion(model)
@@ -78,7 +92,7 @@ def roll_back(workspace: Workspace, model: str, reason: str) -> Ruling:
             action="rollback",
             version=restored.version,
             batches=[batch for batch in history.snapshot(model) if batch in behind],
-            who=who(),
+            who=person,
             reason=stated(reason),
         )
         append(ruling)
