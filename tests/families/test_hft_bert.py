@@ -87,7 +87,7 @@ def test_a_warm_start_learns_a_new_class_and_keeps_the_old(model, settings, tmp_
     assert accuracy(child, UNSEEN) > 0.95
 
 
-@pytest.mark.parametrize("changes", [{"warm_start": False}, {"layers": 1}, {"epochs": 13}])
+@pytest.mark.parametrize("changes", [{"flat": True}, {"layers": 1}, {"epochs": 13}])
 def test_an_unsuitable_parent_is_not_used(model, settings, tmp_path, changes):
     context = context_in(tmp_path, parent=model)
     assert starts.choose_start(dataset_of(TRAIN), settings, context).origin is model

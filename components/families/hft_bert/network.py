@@ -61,7 +61,7 @@ class PackedEncoder(Encoder):
                 "position_ids": torch.as_tensor(laid_out(positions, 0) + first_position, device=owner.device),
             }
         states = self.model(inputs_embeds=vectors, **inputs).last_hidden_state.flatten(0, 1).float()
-        sums = states.new_zeros(len(rows) + 1, self.width).index_add(0, owner.flatten(), states)
+        sums: torch.Tensor = states.new_zeros(len(rows) + 1, self.width).index_add(0, owner.flatten(), states)
         return sums[:-1] / torch.as_tensor(lengths, device=sums.device)[:, None]
 
     def encode_one(self, vectors: torch.Tensor) -> torch.Tensor:

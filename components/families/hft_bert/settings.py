@@ -25,8 +25,6 @@ class HftBertSettings(FamilySettings):
     """The encoder's peak rate. By default it falls with the encoder's width and depth."""
     dropout: float = Field(0.1, ge=0, lt=1)
     token_dropout: float = Field(0.1, ge=0, lt=1)
-    warm_start: bool = True
-    """Start from the champion's weights, where it has this family."""
     warm_epochs: int = Field(4, ge=1)
     """How often a warm start shows each new row."""
     replay: float = Field(2, ge=0)

@@ -72,7 +72,7 @@ def described_rows(own_rows: int) -> int:
 
 def _continues(before: HftBertSettings, now: HftBertSettings) -> bool:
     shaping = ("encoder", "layers", "flat", "max_tokens")
-    return now.warm_start and all(getattr(before, name) == getattr(now, name) for name in shaping)
+    return all(getattr(before, name) == getattr(now, name) for name in shaping)
 
 
 def _shape(config: dict[str, Any]) -> tuple[int, int]:
