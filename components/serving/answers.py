@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -45,3 +46,12 @@ class Answerer:
 
     def answer(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self.model.assess(rows).select(*ANSWER, model_version=pl.lit(self.version, pl.Int64))
+
+    def warm_up(self) -> None:
+        """The first answer loads and compiles, which no caller should wait for."""
+        self.answer(pl.DataFrame({"text": ["warm up"], "image": pl.Series([None], dtype=pl.String)}))
+
+    @cached_property
+    def paths(self) -> dict[str, list[str]]:
+        """The nodes of each label, top level first."""
+        return dict(zip(self.model.family.classes, self.model.manifest.paths, strict=True))

@@ -1,18 +1,24 @@
 """From a file of declarations to a file of answers."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
+from ..audit.predictions import PredictionLog
 from ..data.photos import photo_folders
-from ..data.tables import read_chunks
+from ..data.readings import declaration_ids
+from ..data.tables import Table, read_chunks
 from ..data.writing import write_tables
 from ..errors import InputError
 from ..progress import step
 from ..workspace import Workspace
 from .answers import Answerer, inputs_of, load_model, required_columns
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -39,12 +45,21 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
 
         archive = Precedents.of(workspace, history, name)
 
+    data, log = workspace.settings.data, PredictionLog(workspace)
+    client = data.client if precedents else None
+
+    def read() -> Iterator[tuple[Table, pl.DataFrame]]:
+        for table in read_chunks(path, required_columns(inputs) + ([client] if client else [])):
+            yield table, inputs_of(table, inputs, photos)
+
     def answered() -> Iterator[pl.DataFrame]:
-        for table in read_chunks(path, required_columns(inputs)):
-            rows = inputs_of(table, inputs, photos)
-            answers = answerer.answer(rows)
+        for table, rows, answers in _ahead(
+            (table, rows, answerer.answer(rows)) for table, rows in _ahead(read())
+        ):
+            answers = answers.hstack([log.record(name, answers, declaration_ids(table, data))])
             if archive:
-                answers = answers.hstack(archive.columns(rows["text"], precedents))
+                clients = table.column(client) if client else None
+                answers = answers.hstack(archive.columns(rows["text"], precedents, clients))
             tally.rows += answers.height
             tally.accepted += int((answers["status"] == "accepted").sum())
             tally.unreadable += table.problems.count()
@@ -53,6 +68,15 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
     with step(f"Answering {path.name} with {name} version {champion.version}"):
         write_tables(answered(), out)
     return tally
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    """Make each item in another thread while the one before is used."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = thread.submit(lambda: next(items, None))
+            yield item
 
 
 def _beside(cells: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
