@@ -1,12 +1,9 @@
 """Networks as ONNX graphs: export, int8, and running them without torch."""
 
 import io
-import logging
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import joblib  # type: ignore[import-untyped, unused-ignore]
@@ -41,37 +38,55 @@ def export(network: "torch.nn.Module", example: "torch.Tensor", free_axes: Seque
 
 
 def quantize(graph: bytes) -> bytes:
-    """The graph with its weight matrices in int8."""
+    """The graph with its products by constant matrices in int8.
+
+    ONNX Runtime's own quantiser scales activations by the largest in the batch, which makes a row's answer
+    depend on its neighbours. Here each token has its own scale, which also loses less.
+    """
     import onnx
-    from onnxruntime.quantization import quantize_dynamic
+    from onnx.helper import make_node, make_opsetid
+    from onnx.numpy_helper import from_array, to_array
 
-    # The quantiser gives advice on the root logger, and would install a handler there if it found none.
-    silence = logging.NullHandler()
-    logging.root.addHandler(silence)
-    logging.root.addFilter(_not_from_quantiser)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "int8.onnx")
-            # Seven bits, because processors without VNNI overflow on eight and would answer differently.
-            quantize_dynamic(
-                onnx.load_from_string(graph), path, ["MatMul"], per_channel=True, reduce_range=True
-            )
-            return path.read_bytes()
-    finally:
-        logging.root.removeHandler(silence)
-        logging.root.removeFilter(_not_from_quantiser)
-
-
-def _not_from_quantiser(record: logging.LogRecord) -> bool:
-    return "onnxruntime" not in record.pathname
+    model = onnx.load_from_string(graph)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer if len(tensor.dims) == 2}
+    added: dict[str, Any] = {"step": np.float32(1 / 127), "zero": np.uint8(128), "last_axis": np.array([-1])}
+    nodes, scaled = [], set()
+    for node in model.graph.node:
+        if node.op_type != "MatMul" or node.input[1] not in constants:
+            nodes.append(node)
+            continue
+        (x, w), y = node.input, node.output[0]
+        if x not in scaled:
+            scaled.add(x)
+            nodes += [
+                make_node("Abs", [x], [f"{x}.abs"]),
+                make_node("ReduceMax", [f"{x}.abs", "last_axis"], [f"{x}.largest"]),
+                make_node("Div", [x, f"{x}.largest"], [f"{x}.unit"]),
+                make_node("QuantizeLinear", [f"{x}.unit", "step", "zero"], [f"{x}.int8"]),
+            ]
+        matrix = to_array(constants[w])
+        # Seven bits, because processors without VNNI overflow on eight and would answer differently.
+        added[f"{w}.step"] = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / 63
+        added[f"{w}.int8"] = np.round(matrix / added[f"{w}.step"]).astype(np.int8)
+        factors = [f"{x}.int8", f"{w}.int8", "step", f"{w}.step", "zero"]
+        nodes += [
+            make_node("MatMulIntegerToFloat", factors, [f"{y}.unit"], domain="com.microsoft"),
+            make_node("Mul", [f"{y}.unit", f"{x}.largest"], [y]),
+        ]
+    used = {name for node in nodes for name in node.input}
+    tensors = [*model.graph.initializer, *(from_array(np.asarray(added[name]), name) for name in added)]
+    tensors = [tensor for tensor in tensors if tensor.name in used]
+    small = onnx.helper.make_graph(nodes, "int8", model.graph.input, model.graph.output, tensors)
+    operators = [*model.opset_import, make_opsetid("com.microsoft", 1)]
+    return bytes(
+        onnx.helper.make_model(
+            small, opset_imports=operators, ir_version=model.ir_version
+        ).SerializeToString()
+    )
 
 
 class Session:
-    """Runs a graph on one row at a time, on all cores.
-
-    An int8 graph scales its activations by the largest in the batch, so a row's answer would depend on
-    its neighbours. Single rows also need no padding.
-    """
+    """Runs a graph on all cores, each with batches of its own, which beats sharing each operation."""
 
     def __init__(self, graph: bytes) -> None:
         require("onnxruntime")
@@ -87,11 +102,15 @@ class Session:
 
     def map(self, prepare: Callable[[Row], NDArray[Any]], rows: Sequence[Row]) -> NDArray[np.float32]:
         """The outputs for one or more rows. `prepare` makes a row's input, without a batch axis."""
+        return self.map_batches(lambda row: prepare(row)[None], rows)
 
-        def run(row: Row) -> Any:
-            return self._session.run(None, {"input": prepare(row)[None]})[0]
+    def map_batches(
+        self, prepare: Callable[[Row], NDArray[Any]], batches: Sequence[Row]
+    ) -> NDArray[np.float32]:
+        def run(batch: Row) -> Any:
+            return self._session.run(None, {"input": prepare(batch)})[0]
 
-        if len(rows) == 1:
-            return np.asarray(run(rows[0]))
+        if len(batches) == 1:
+            return np.asarray(run(batches[0]))
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            return np.concatenate(list(pool.map(run, rows)))
+            return np.concatenate(list(pool.map(run, batches)))

@@ -1,6 +1,7 @@
 """A text network as it is served: a table of token vectors, and an ONNX graph from those to logits."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +18,15 @@ Tokens = NDArray[np.int64]
 """One row's positions in the table: at least one."""
 Tokenize = Callable[[list[str]], list[Tokens]]
 
-ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 2048
+TOKENS_IN_A_BATCH = 256
+
+
+def _batches_of_one_length(lengths: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
+    """They need neither padding nor a mask."""
+    for length in np.unique(lengths)[::-1]:
+        rows = np.flatnonzero(lengths == length)
+        yield from np.array_split(rows, min(len(rows), math.ceil(len(rows) * length / TOKENS_IN_A_BATCH)))
 
 
 @dataclass(frozen=True)
@@ -36,7 +45,11 @@ class TokenModel:
         return ranking
 
     def probabilities(self, rows: Sequence[Tokens]) -> NDArray[np.float32]:
-        logits = self._session.map(lambda tokens: self.table[tokens].astype(np.float32), rows)
+        def vectors(batch: NDArray[np.intp]) -> NDArray[np.float32]:
+            return self.table[np.stack([rows[row] for row in batch])].astype(np.float32)
+
+        batches = list(_batches_of_one_length(np.array([len(row) for row in rows])))
+        logits = self._session.map_batches(vectors, batches)[np.argsort(np.concatenate(batches))]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 

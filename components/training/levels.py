@@ -119,8 +119,8 @@ class Encoder(torch.nn.Module, ABC):
     def forward(self, rows: Sequence[Tokens]) -> torch.Tensor: ...
 
     @abstractmethod
-    def encode_one(self, vectors: torch.Tensor) -> torch.Tensor:
-        """The same for one row's token vectors, 1 x tokens x size. This is what is exported."""
+    def encode_vectors(self, vectors: torch.Tensor) -> torch.Tensor:
+        """The same for rows of one length, as rows x tokens x size. This is what is exported."""
 
     def encode_many(self, rows: Sequence[Tokens]) -> torch.Tensor:
         return torch.cat([self(batch).float() for batch in _batches(rows)])
@@ -147,7 +147,7 @@ class Head(torch.nn.Module):
 
     def forward(self, vectors: torch.Tensor) -> torch.Tensor:
         directions = functional.dropout(self._directions(vectors), self.dropout, self.training)
-        return (self.SCALE * directions @ self.weight.T).float() + self.bias
+        return functional.linear(self.SCALE * directions, self.weight, self.bias).float()
 
     def blank(self) -> NDArray[np.bool_]:
         """The classes that have no weights yet."""

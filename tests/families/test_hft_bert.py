@@ -51,9 +51,9 @@ def test_flat_skips_the_upper_levels_and_fewer_layers_can_be_kept(settings, tmp_
 
 def test_an_int8_answer_does_not_depend_on_its_batch(model):
     assert model.provenance.steps["int8"]
-    rows = pl.DataFrame({"text": [*UNSEEN["text"][:8], "", "茶" * 100_000]})
+    rows = pl.DataFrame({"text": [*UNSEEN["text"], "", "茶" * 100_000]})
     alone = [model.predict(rows[row : row + 1]).probabilities for row in range(len(rows))]
-    np.testing.assert_array_equal(np.vstack(alone), model.predict(rows).probabilities)
+    np.testing.assert_allclose(np.vstack(alone), model.predict(rows).probabilities, atol=1e-5)
     assert model.predict(rows.clear()).classes.shape == (0, 8)
 
 

@@ -26,7 +26,7 @@ def test_a_row_in_a_strip_is_encoded_as_it_is_alone():
     rows = [np.arange(length) + length for length in (1, 5, 2, 9)]
     table = np.random.default_rng(0).normal(size=(20, 8))
     encoder = Convolutions(TokenVectors(table, [Texts(TRAIN, rows)]), filters=4)
-    alone = [encoder.encode_one(encoder.tokens(row)[None]) for row in rows]
+    alone = [encoder.encode_vectors(encoder.tokens(row)[None]) for row in rows]
     torch.testing.assert_close(encoder(rows), torch.cat(alone))
 
 

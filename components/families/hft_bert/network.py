@@ -64,7 +64,7 @@ class PackedEncoder(Encoder):
         sums: torch.Tensor = states.new_zeros(len(rows) + 1, self.width).index_add(0, owner.flatten(), states)
         return sums[:-1] / torch.as_tensor(lengths, device=sums.device)[:, None]
 
-    def encode_one(self, vectors: torch.Tensor) -> torch.Tensor:
+    def encode_vectors(self, vectors: torch.Tensor) -> torch.Tensor:
         states: torch.Tensor = self.model(inputs_embeds=vectors).last_hidden_state
         return states.mean(dim=1)
 
@@ -86,5 +86,5 @@ class Served(torch.nn.Module):
         self.encoder, self.head = encoder, head
 
     def forward(self, vectors: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.head(self.encoder.encode_one(vectors))
+        logits: torch.Tensor = self.head(self.encoder.encode_vectors(vectors))
         return logits

@@ -160,7 +160,7 @@ def _export_seconds(encoder: PackedEncoder, validation: Texts) -> float:
 def _export(lesson: LevelLesson) -> tuple[TokenModel, Weights]:
     encoder: Any = lesson.encoder
     table = encoder.tokens.table()
-    graph = export(Served(encoder, lesson.head), torch.zeros(1, 3, table.shape[1]), free_axes=[1])
+    graph = export(Served(encoder, lesson.head), torch.zeros(2, 3, table.shape[1]), free_axes=[0, 1])
     weights = {
         name: tensor.half().contiguous().numpy()
         for name, tensor in lesson.state_dict().items()

@@ -39,14 +39,14 @@ class Convolutions(Encoder):
         pooled = features.new_zeros(len(rows), self.width)
         return pooled.scatter_reduce(0, owners[:, None].expand_as(features), features, "amax")
 
-    def encode_one(self, vectors: torch.Tensor) -> torch.Tensor:
-        return self._slide(vectors[0]).amax(dim=0, keepdim=True).relu()
+    def encode_vectors(self, vectors: torch.Tensor) -> torch.Tensor:
+        return self._slide(vectors).amax(dim=1).relu()
 
     def _slide(self, words: torch.Tensor) -> torch.Tensor:
         padded = functional.pad(words, (0, 0, 0, GAP))
-        shifted = [padded[shift : shift - GAP or None] for shift in range(GAP + 1)]
-        spans = (torch.cat(shifted[:window], dim=1) for window in WINDOWS)
-        return torch.cat([layer(span) for layer, span in zip(self.windows, spans, strict=True)], dim=1)
+        shifted = [padded[..., shift : shift - GAP or None, :] for shift in range(GAP + 1)]
+        spans = (torch.cat(shifted[:window], dim=-1) for window in WINDOWS)
+        return torch.cat([layer(span) for layer, span in zip(self.windows, spans, strict=True)], dim=-1)
 
 
 class Served(torch.nn.Module):
@@ -60,7 +60,7 @@ class Served(torch.nn.Module):
 
     def forward(self, vectors: torch.Tensor) -> torch.Tensor:
         parts = zip(self.encoders, self.heads, vectors.chunk(len(self.heads), dim=2), strict=True)
-        scored: list[torch.Tensor] = [head(encoder.encode_one(part)) for encoder, head, part in parts]  # type: ignore[operator]
+        scored: list[torch.Tensor] = [head(encoder.encode_vectors(part)) for encoder, head, part in parts]  # type: ignore[operator]
         *upper, logits = scored
         for scores, positions in zip(upper, self.ancestors, strict=True):
             logits = logits + ANCESTORS_WEIGHT / len(upper) * scores[:, positions]

@@ -74,7 +74,7 @@ def train_networks(dataset: Dataset, settings: HftCnnSettings, context: Context)
         words=lexicon.words,
         max_words=settings.max_words,
     )
-    return card, TokenModel(table, export(network, torch.zeros(1, 4, table.shape[1]), free_axes=[1]))
+    return card, TokenModel(table, export(network, torch.zeros(2, 4, table.shape[1]), free_axes=[0, 1]))
 
 
 def _word_vectors(
