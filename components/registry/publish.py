@@ -3,136 +3,122 @@
 from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
-from mlflow.exceptions import MlflowException
 
-from ..audit.history import History
+from ..audit.history import History, ModelHistory
 from ..audit.ledger import Entry
 from ..audit.records import AliasMoved, Ruling, Screening, Version
 from ..errors import InputError
-from ..files import check_folder
 from ..progress import say
+from ..reports.retrain import write_report
 from ..workspace import Workspace
-from .pyfunc import save_pyfunc
+from . import notes
 from .store import Store
-from .tracking import Run
+from .tracking import NOTE, ROLE, Run, revived
+from .versions import mark, register
 
 ALIAS = "champion"
 # Tags on the registered model.
 OWNER, PUBLISHED, PLACED, TIMELINE = "douane.ledger", "douane.published", "douane.placed", "douane.timeline"
+RULED = {"approve": "approved", "reject": "rejected", "rollback": "rolled back"}
 
 
 def publish(workspace: Workspace) -> None:
     with workspace.alone("publish") as drafts:
         history = workspace.history()
-        trained = [name for name, state in history.models.items() if state.versions]
+        trained = {name: state.versions for name, state in history.models.items() if state.versions}
+        # First, so that the newest reports are there even while MLflow is down.
+        for versions in trained.values():
+            write_report(workspace, history, versions[max(versions)])
         for name in trained:
-            RegisteredView(Store(workspace), history, name).bring_up_to_date(drafts)
+            RegisteredView(Store(workspace), history, name, drafts).bring_up_to_date()
 
 
 class RegisteredView:
     """One model in MLflow: its versions, its alias, and a long-lived run that charts it over time."""
 
-    def __init__(self, store: Store, history: History, name: str) -> None:
+    def __init__(self, store: Store, history: History, name: str, drafts: Path) -> None:
         self.store, self.client, self.history, self.name = store, store.client, history, name
+        self._drafts = drafts
 
-    def find(self) -> RegisteredModel | None:
-        found = self.client.search_registered_models(f"name = '{self.name}'")
-        return self.client.get_registered_model(self.name) if found else None
-
-    def twin(self, version: int) -> ModelVersion | None:
-        """MLflow numbers versions itself. Its numbers are the ledger's unless someone else has added one."""
-        found = self.client.search_model_versions(
-            f"name = '{self.name}' and tags.`douane.version` = '{version}'"
-        )
-        return found[0] if found else None
-
-    def bring_up_to_date(self, drafts: Path) -> None:
+    def bring_up_to_date(self) -> None:
         owner = self.history.entries[0].hash
-        model = self.find() or self.client.create_registered_model(self.name, {OWNER: owner})
+        if self.client.search_registered_models(f"name = '{self.name}'"):
+            model = self.client.get_registered_model(self.name)
+        else:
+            model = self.client.create_registered_model(self.name, {OWNER: owner})
         if model.tags.get(OWNER) != owner:
             raise InputError(
                 f"MLflow already has a model named {self.name!r} that this workspace did not register. "
                 "Rename it there, or give this workspace an MLflow of its own."
             )
-        published = int(model.tags.get(PUBLISHED, 0))
-        if news := self.history.entries[published:]:
-            timeline = self._timeline(model)
-            for entry in news:
-                if getattr(entry.record, "model", None) == self.name:
-                    self._publish(entry, timeline, drafts)
-            self.client.set_registered_model_tag(self.name, PUBLISHED, len(self.history.entries))
-        self._place_alias(model, drafts)
+        mine = [entry for entry in self.history.entries if getattr(entry.record, "model", None) == self.name]
+        if mine[-1].number > (published := int(model.tags.get(PUBLISHED, 0))):
+            self._publish(mine, published, self._timeline(model))
+            self.client.set_registered_model_tag(self.name, PUBLISHED, mine[-1].number)
+        self._place_alias(model)
 
     def _timeline(self, model: RegisteredModel) -> Run:
         experiment = self.store.experiment(self.name)
-        if not (run := model.tags.get(TIMELINE)):
-            tags = {"douane.role": "timeline"}
-            run = self.client.create_run(experiment, tags=tags, run_name=f"{self.name} over time").info.run_id
-            self.client.set_terminated(run)
-            self.client.set_registered_model_tag(self.name, TIMELINE, run)
-        return Run(self.store, experiment, run)
+        if run := revived(self.store, model.tags.get(TIMELINE)):
+            return run
+        tags = {ROLE: "timeline", NOTE: notes.TIMELINE}
+        made = self.client.create_run(experiment, tags=tags, run_name=f"{self.name} over time").info.run_id
+        self.client.set_terminated(made)
+        self.client.set_registered_model_tag(self.name, TIMELINE, made)
+        return Run(self.store, experiment, made)
 
-    def _publish(self, entry: Entry, timeline: Run, drafts: Path) -> None:
-        when = entry.number, entry.at.timestamp()
-        match record := entry.record:
-            case Screening():
-                figures = {f"new_batch/{name}": value for name, value in record.metrics.items()}
-                timeline.metrics(
-                    figures | {"new_batch/rows": record.new_rows, "new_batch/held": record.held}, *when
-                )
-            case Version():
-                self._register(record, drafts)
-            case Ruling(version=int(number)) if twin := self.twin(number):
-                note = f"{record.action} by {record.who}: {record.reason}"
-                self.client.set_model_version_tag(self.name, twin.version, f"ruling.{entry.number}", note)
-        if isinstance(record, Version | Ruling):
-            champion = History(self.history.entries[: entry.number]).models[self.name].champion
-            if champion:
-                figures = champion.metrics | {"version": champion.version}
-                timeline.metrics({f"champion/{name}": value for name, value in figures.items()}, *when)
+    def _publish(self, entries: list[Entry], published: int, timeline: Run) -> None:
+        state = ModelHistory()
+        for entry in entries:
+            if not isinstance(record := entry.record, Screening | Version | Ruling):
+                continue
+            before = list(state.champions)
+            state.apply(record)
+            if entry.number <= published:
+                continue
+            when = entry.number, entry.at.timestamp()
+            match record:
+                case Screening():
+                    timeline.metrics(notes.file_points(record), *when)
+                case Version():
+                    self._twin(record)
+                    self._describe(record, timeline.experiment)
+                case Ruling(action="rollback"):
+                    for version in before[len(state.champions) :]:
+                        self._note_ruling(version, record, entry.number)
+                case Ruling(version=int(number)):
+                    self._note_ruling(state.versions[number], record, entry.number)
+            if state.champion and state.champions != before:
+                timeline.metrics(notes.champion_points(state.champion), *when)
 
-    def _register(self, version: Version, drafts: Path) -> ModelVersion:
-        if twin := self.twin(version.version):
-            return twin
-        folder = self.store.workspace.version_folder(self.name, version.version)
-        run = self._run_of(version)
-        run.parameters(
-            version.model_dump(include={"family", "fingerprint", "cutoff", "parent", "prefect_run"})
+    def _twin(self, version: Version) -> ModelVersion:
+        """MLflow numbers versions itself. Its numbers are the ledger's unless someone adds or deletes one."""
+        found = self.client.search_model_versions(
+            f"name = '{self.name}' and tags.`douane.version` = '{version.version}'"
         )
-        run.metrics(version.metrics)
-        run.files(check_folder(folder / "evidence", version.evidence_sha256), "evidence")
-        packaged = drafts / f"{self.name}-{version.version}"
-        save_pyfunc(check_folder(folder / "model", version.model_sha256), version, packaged)
-        run.files(packaged, "model")
-        self.client.set_tag(run.id, "decision", version.decision)
-        self.client.set_tag(run.id, "mlflow.note.content", version.reason)
-        self.client.set_terminated(run.id)
-        tags = {
-            "douane.version": version.version,
-            "decision": version.decision,
-            "sha256": version.model_sha256,
-        }
-        source = f"{self.client.get_run(run.id).info.artifact_uri}/model"
-        return self.client.create_model_version(self.name, source, run.id, tags, description=version.reason)
+        return found[0] if found else register(self.store, self.history, version, self._drafts)
 
-    def _run_of(self, version: Version) -> Run:
-        """The run that trained a version, or a new one where that is gone."""
-        experiment = self.store.experiment(self.name)
-        try:
-            if (
-                version.mlflow_run
-                and self.client.get_run(version.mlflow_run).info.lifecycle_stage == "active"
-            ):
-                return Run(self.store, experiment, version.mlflow_run)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-        run = self.client.create_run(experiment, run_name=f"{self.name} v{version.version}")
-        return Run(self.store, experiment, run.info.run_id)
+    def _describe(self, latest: Version, experiment: str) -> None:
+        about = notes.about_model(self.name, latest.settings)
+        self.client.update_registered_model(self.name, about)
+        self.client.set_experiment_tag(experiment, NOTE, about)
+        # Otherwise the UI may open it as a language model's traces, of which there are none.
+        self.client.set_experiment_tag(experiment, "mlflow.experimentKind", "custom_model_development")
 
-    def _place_alias(self, model: RegisteredModel, drafts: Path) -> None:
+    def _note_ruling(self, version: Version, ruling: Ruling, entry: int) -> None:
+        twin, decision = self._twin(version), RULED[ruling.action]
+        said = f"{decision.capitalize()} by {ruling.who}: {ruling.reason}"
+        self.client.set_model_version_tag(self.name, twin.version, f"ruling.{entry}", said[:5000])
+        self.client.set_model_version_tag(self.name, twin.version, "decision", decision)
+        about = notes.about_version(version, said)
+        self.client.update_model_version(self.name, twin.version, about)
+        if run := revived(self.store, twin.run_id):
+            run.tags({NOTE: about})
+            mark(run, version, decision)
+
+    def _place_alias(self, model: RegisteredModel) -> None:
         champion = self.history.models[self.name].champion
-        expected = int(self._register(champion, drafts).version) if champion else None
+        expected = int(self._twin(champion).version) if champion else None
         found = int(model.aliases[ALIAS]) if ALIAS in model.aliases else None
         if moved_by_hand(model):
             self.store.workspace.ledger.append(AliasMoved(model=self.name, found=found, expected=expected))

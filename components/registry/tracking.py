@@ -8,10 +8,13 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
 from ..workspace import Workspace
 from .store import Store
+
+ROLE, NOTE = "douane.role", "mlflow.note.content"
 
 
 class Run:
@@ -29,12 +32,30 @@ class Run:
             self.id, [Metric(name, value, milliseconds, step) for name, value in metrics.items()]
         )
 
+    def tags(self, tags: Mapping[str, str]) -> None:
+        self.store.client.log_batch(self.id, tags=[RunTag(name, value) for name, value in tags.items()])
+
     def files(self, folder: Path, under: str | None = None) -> None:
         self.store.client.log_artifacts(self.id, str(folder), under)
 
     def trial(self, name: str, settings: Mapping[str, Any]) -> AbstractContextManager[Run]:
-        tags = {"mlflow.parentRunId": self.id, "douane.role": "trial"}
+        tags = {"mlflow.parentRunId": self.id, ROLE: "trial"}
         return _running(self.store, self.experiment, name, tags, settings)
+
+
+def revived(store: Store, run_id: str | None) -> Run | None:
+    """A run, taken out of the bin if someone has deleted it. None if it is gone for good."""
+    if not run_id:
+        return None
+    try:
+        info = store.client.get_run(run_id).info
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+    if info.lifecycle_stage == "deleted":
+        store.client.restore_run(run_id)
+    return Run(store, info.experiment_id, run_id)
 
 
 @contextmanager
@@ -60,6 +81,6 @@ def retrain_run(workspace: Workspace, model: str, version: int) -> AbstractConte
     store = Store(workspace)
     experiment = store.experiment(model)
     for run in store.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
-        if run.data.tags.get("douane.role") in ("retrain", "trial"):
+        if run.data.tags.get(ROLE) in ("retrain", "trial"):
             store.client.set_terminated(run.info.run_id, "KILLED")
-    return _running(store, experiment, f"{model} v{version}", {"douane.role": "retrain"}, {})
+    return _running(store, experiment, f"{model} v{version}", {ROLE: "retrain"}, {})

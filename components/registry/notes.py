@@ -1,0 +1,60 @@
+"""What MLflow says to a stakeholder. It shows descriptions as Markdown, so users' text is escaped."""
+
+from typing import Any
+
+from ..audit.records import Screening, Version
+from ..reports.pages import percent, plain
+
+ON_TIMELINE = {
+    "accuracy": "quality/right",
+    "accepted_precision": "quality/right_when_accepted",
+    "accepted_share": "accepted/share",
+}
+TIMELINE = """\
+Open **Model metrics** for the charts. A step is an entry in the ledger; a chart can show dates instead.
+
+- **quality** and **accepted**: `on_new_files` is the champion on each file as it arrived, before it learned \
+from it. `on_holdout` is the champion on the rows kept back to test it.
+- **drift**: how unlike the holdout each new file was. Above 0.1 is notable.
+- **data**: the new rows in each file, and all the rows that the champion learned from.
+- **champion**: the version in service. It falls at a rollback."""
+
+
+def about_model(name: str, settings: dict[str, Any]) -> str:
+    inputs = [*settings["text"], *filter(None, [settings["image"]])]
+    return (
+        f"Predicts {plain(' > '.join(settings['label']))} from {plain(', '.join(inputs))}. "
+        "The version in service has the alias champion, which only douane moves. "
+        f'The run "{plain(name)} over time" charts its progress, and each version\'s run has a report.html.'
+    )
+
+
+def about_version(version: Version, ruling: str | None = None) -> str:
+    """`ruling` is what a person has decided about it since."""
+    metrics = version.metrics
+    note = f"{version.decision.capitalize()}. {plain(version.reason)}"
+    if ruling:
+        note = f"{plain(ruling[:1000])}\n\nBefore that: {note}"
+    if "accuracy" in metrics:
+        note += (
+            f" It gets {percent(metrics['accuracy'])} right on {metrics['rows']:,.0f} rows that it never "
+            f"learned from, and accepts {percent(metrics['accepted_share'])} without review."
+        )
+    return f"{note} See report.html among the run's artifacts."
+
+
+def champion_points(champion: Version) -> dict[str, float]:
+    return _points(champion.metrics, "on_holdout") | {
+        "champion/version": champion.version,
+        "data/training_rows": champion.metrics["training_rows"],
+    }
+
+
+def file_points(screening: Screening) -> dict[str, float]:
+    metrics = screening.metrics
+    drift = {name.replace("_", "/", 1): value for name, value in metrics.items() if name.startswith("drift_")}
+    return _points(metrics, "on_new_files") | drift | {"data/new_rows": screening.new_rows}
+
+
+def _points(metrics: dict[str, float], where: str) -> dict[str, float]:
+    return {f"{chart}_{where}": metrics[name] for name, chart in ON_TIMELINE.items() if name in metrics}
