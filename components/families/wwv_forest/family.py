@@ -32,7 +32,6 @@ CHUNK = 8192
 @dataclass(eq=False, repr=False)
 class WwvForest(Family[WwvSettings]):
     Settings = WwvSettings
-    trials = 2
     cost = 4
 
     classes: list[str]

@@ -20,9 +20,9 @@ from .text import Corpus
 
 FOLDS = 5
 MOST_TERMS = 20_000
-TERM_GAIN = 40.0
-"""The length of a text's terms as an input. A photo's standardised features have about the same."""
-PHOTO_DROPOUT = 0.1
+TERM_GAIN = 25.0
+"""The length of a text's terms as an input. That of a photo's standardised features is about twice this."""
+PHOTO_DROPOUT = 0.03
 """The share of photos hidden in each step, so that it learns to do without."""
 
 

@@ -14,6 +14,7 @@ from ...errors import InputError, UnavailableError
 from ...features.pretrained import fetch, require
 from ...features.vision import CachedVision
 from ...features.words import STOP_WORDS, Segmenter
+from ...files import hash_file
 from ..base import Context, Dataset, Provenance
 from . import plots
 from .balance import balance, listed_words, nearest_words
@@ -93,7 +94,8 @@ def fit(dataset: Dataset, settings: Settings, context: Context) -> Parts:
             photos.head,
         )
     context.progress(1)
-    provenance = Provenance(pretrained=photos.pretrained, steps=pace.steps)
+    lists = {file: hash_file(Path(file)) for file in (settings.stop_words, settings.synonyms) if file}
+    provenance = Provenance(pretrained=photos.pretrained | lists, steps=pace.steps)
     return Parts(classes, segmenter, text, photos.encoder, cascade, provenance)
 
 
