@@ -96,6 +96,10 @@ def rollback(model: Model, reason: Reason) -> None:
 
 def _announce(workspace: Workspace, ruling: Ruling, text: str) -> None:
     terminal.show(ruling.model_dump(exclude={"kind"}), text)
+    show_in_views(workspace)
+
+
+def show_in_views(workspace: Workspace) -> None:
     from ...components.cycle.views import update_views
 
     try:

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from importlib.metadata import version as installed
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..files import write_durably
 from ..progress import say
@@ -61,7 +61,7 @@ def _events(history: History, entry: Entry) -> Iterator["RunEvent"]:
             output, sha256 = f"models/{record.model}", record.model_sha256
             tags |= {"version": str(record.version), "family": record.family, "decision": record.decision}
 
-    def at(sha256: str) -> dict[str, dataset_version_dataset.DatasetVersionDatasetFacet]:
+    def at(sha256: str) -> dict[str, Any]:
         return {"version": dataset_version_dataset.DatasetVersionDatasetFacet(sha256, producer=producer)}
 
     facet = tags_run.TagsRunFacet(
@@ -75,6 +75,6 @@ def _events(history: History, entry: Entry) -> Iterator["RunEvent"]:
             # From the entry, so that an event sent twice is of one run.
             run=Run(str(uuid.UUID(entry.hash[:32], version=4)), {"tags": facet}),
             job=Job(namespace, job),
-            inputs=[InputDataset(namespace, name, {**at(digest)}) for name, digest in inputs.items()],
-            outputs=[OutputDataset(namespace, output, {**at(sha256)})],
+            inputs=[InputDataset(namespace, name, at(digest)) for name, digest in inputs.items()],
+            outputs=[OutputDataset(namespace, output, at(sha256))],
         )

@@ -32,12 +32,13 @@ def read_public_key(given: str) -> str:
     return found[0]
 
 
-def is_signed(public: str, message: bytes, signature: bytes) -> bool:
+def is_signed(public: str, message: bytes, signature: str) -> bool:
+    """The key and the signature are in hexadecimal digits. A signature has one spelling."""
     try:
-        Ed25519PublicKey.from_public_bytes(bytes.fromhex(public)).verify(signature, message)
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(public)).verify(bytes.fromhex(signature), message)
     except (InvalidSignature, ValueError):
         return False
-    return True
+    return bytes.fromhex(signature).hex() == signature
 
 
 def new_key(folder: Path) -> Ed25519PrivateKey:
