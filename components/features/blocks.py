@@ -21,7 +21,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     """
     if len(items) == 1:
         return [function(items[0])]
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
         return list(pool.map(function, items))
 
 

@@ -59,7 +59,7 @@ class Ngrams:
             frequent = counts > np.partition(counts, -MAX_FEATURES)[-MAX_FEATURES]
             keys, counts = keys[frequent], counts[frequent]
         # A rare word tells much. A rare run of Han characters mostly straddles two words, and tells less.
-        power = 1.25 - 0.35 * texts.str.contains(r"\p{Han}").sum() / len(texts)
+        power = 1.25 - 0.35 * texts.str.contains(r"\p{Han}").to_numpy().mean()
         rarity = (1 + np.log((1 + len(texts)) / (1 + np.minimum(counts, len(texts))))) ** power
         return cls(KeyIndex(keys), rarity.astype(np.float16).astype(np.float32)), counts
 
@@ -83,7 +83,7 @@ def _hashed(texts: Sequence[str]) -> Rows:
 
 
 @njit(cache=True, nogil=True)
-def _mix(state: int, value: int) -> int:
+def _mix(state: np.int64, value: np.int64) -> np.int64:
     """Feed a value to a hash, whose result is the upper half of the state."""
     return ((state ^ (state >> 29)) + value) * _SEED
 
@@ -100,7 +100,7 @@ def _extract(tokens: Tokens, found: Rows, recent: NDArray[np.int64]) -> None:
         for token in range(rows[row], rows[row + 1]):
             kind, start, end, place = kinds[token], starts[token], ends[token], token - rows[row]
             weight = _MODEL_NUMBER if kind == DIGITS else 1.0
-            word = _mix(_SEED, np.int64(words[token]))
+            word = _mix(np.int64(_SEED), np.int64(words[token]))
             hashes[count], values[count] = word >> 32, _HAN_CHARACTER if kind == HAN else weight
             # The first and last words pair with the edges of the text.
             pair = _mix(word, np.int64(words[token - 1] if place else _EDGE))

@@ -43,10 +43,12 @@ def tokenise(texts: Sequence[str]) -> Tokens:
     characters = np.frombuffer("".join(folded).encode("utf-32-le"), np.uint32)
     lengths = np.fromiter(map(len, folded), np.int64, len(folded))
     rows = np.zeros(len(folded) + 1, np.int64)
-    columns = [np.empty(len(characters), dtype) for dtype in (np.int64, np.int64, np.uint8, np.uint32)]
-    _split(characters, lengths, _character_kinds(), rows, *columns)
-    starts, ends, kinds, hashes = (column[: rows[-1]] for column in columns)
-    return Tokens(characters, rows, starts, ends, kinds, hashes)
+    most = len(characters)
+    starts, ends = np.empty(most, np.int64), np.empty(most, np.int64)
+    kinds, hashes = np.empty(most, np.uint8), np.empty(most, np.uint32)
+    _split(Tokens(characters, rows, starts, ends, kinds, hashes), lengths, _character_kinds())
+    count = rows[-1]
+    return Tokens(characters, rows, starts[:count], ends[:count], kinds[:count], hashes[:count])
 
 
 @cache
@@ -60,16 +62,8 @@ def _character_kinds() -> NDArray[np.uint8]:
 
 
 @njit(cache=True, nogil=True)
-def _split(
-    characters: NDArray[np.uint32],
-    lengths: NDArray[np.int64],
-    character_kinds: NDArray[np.uint8],
-    rows: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    ends: NDArray[np.int64],
-    kinds: NDArray[np.uint8],
-    hashes: NDArray[np.uint32],
-) -> None:
+def _split(tokens: Tokens, lengths: NDArray[np.int64], character_kinds: NDArray[np.uint8]) -> None:
+    characters, rows, starts, ends, kinds, hashes = tokens
     token, position, state = -1, 0, 0
     for row in range(len(lengths)):
         previous = GAP

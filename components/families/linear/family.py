@@ -87,7 +87,7 @@ class Linear(Family[LinearSettings]):
             "classes": self.classes,
         }
         (folder / "linear.json").write_text(json.dumps(header))
-        arrays = self.weights._asdict() | {
+        arrays: dict[str, Any] = self.weights._asdict() | {
             "votes": self.weights.votes.astype(np.float16),
             "rarity": self.ngrams.rarity.astype(np.float16),
             "keys": self.ngrams.index.keys,

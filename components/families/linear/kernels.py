@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -61,8 +61,7 @@ class Scratch(NamedTuple):
         return cls(np.empty(features, np.uint64), np.empty(features, np.uint64), *floats)
 
 
-@intrinsic
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _emit_prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache. Most of a row's time is spent waiting for memory."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -74,6 +73,9 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(prefetch, [address, for_reading, into_all_levels, as_data])
 
     return types.void(array, types.uint64), generate
+
+
+_prefetch: Any = intrinsic(_emit_prefetch)
 
 
 @kernel
