@@ -1,5 +1,6 @@
 """The `douane` command. Each command imports what it needs as it runs, so that the light ones stay quick."""
 
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -12,6 +13,8 @@ from ...components.errors import DouaneError
 from ...components.progress import say
 from . import answers, audit, decisions, demo, learning, operations, serve
 from .terminal import terminal
+
+FULL_DISK = 2**26
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -54,6 +57,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except DouaneError as error:
         say(f"Error: {error}")
         sys.exit(error.exit_code)
-    except OSError as error:
-        say(f"Error: {error}. Nothing that was recorded is lost: mend that, and run the command again.")
+    except Exception as error:
+        # Each library has an exception of its own for a full disk.
+        full = terminal.root.is_dir() and shutil.disk_usage(terminal.root).free < FULL_DISK
+        if not (full or isinstance(error, OSError)):
+            raise
+        cause = f"The workspace's disk is full ({error})" if full else error
+        say(f"Error: {cause}. Nothing that was recorded is lost: mend that, and run the command again.")
         sys.exit(1)

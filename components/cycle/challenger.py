@@ -11,7 +11,7 @@ from ..audit.environment import environment
 from ..audit.records import Version
 from ..data import split
 from ..evaluation.drift import profile
-from ..evaluation.gate import Conditions, Verdict, decide
+from ..evaluation.gate import Conditions, Verdict, best_rival, decide
 from ..evaluation.metrics import by_class, confusions, metrics, score
 from ..families import Family
 from ..files import canonical, hash_folder, settle
@@ -47,7 +47,7 @@ class Challenger:
         self.best_earlier: int | None = None
 
     def judge(self) -> Verdict:
-        plan = self.plan
+        plan, rivals = self.plan, _rivals(self.plan)
         with step(
             "Comparing it with the champion" if plan.champion else "Comparing it with the commonest label"
         ):
@@ -60,7 +60,7 @@ class Challenger:
                 top=pl.col("path").list.first(),
                 new=~pl.col("batch").is_in(plan.history.snapshot_of(plan.champion) if plan.champion else []),
                 challenger="correct",
-            ).with_columns(**self._rivals())
+            ).with_columns(**self._answers_of(rivals))
             conditions = Conditions(
                 settings=plan.settings.gate,
                 rows_per_second=self.rows_per_second,
@@ -68,26 +68,18 @@ class Challenger:
                 after_rollback=plan.state.needs_approval,
             )
             verdict = decide(outcomes, conditions)
+        self.best_earlier = rivals[best_rival(outcomes)].version if rivals else None
         self._write_evidence(outcomes, conditions, verdict)
         return verdict
 
-    def _rivals(self) -> dict[str, pl.Series]:
-        plan, holdout = self.plan, self.plan.partition.holdout
-        if not plan.champion:
-            commonest = plan.partition.training["label"].drop_nulls().mode().min()
-            return {"commonest": holdout["label"] == commonest}
-        rivals = {"champion": plan.champion}
-        # A person who approves a version that did not pass has set a new bar.
-        earlier = plan.state.versions.get(plan.champion.best_earlier or 0) if plan.champion.passed else None
-        if earlier and not plan.history.is_tainted(earlier):
-            rivals["best_earlier"] = earlier
-        right = {
-            role: score(load_model(plan.workspace, rival), holdout)["correct"]
-            for role, rival in rivals.items()
-        }
-        # The better of the two on today's holdout is the next gate's best earlier champion.
-        self.best_earlier = rivals[max(right, key=lambda role: right[role].sum())].version
-        return right
+    def _answers_of(self, rivals: dict[str, Version]) -> dict[str, pl.Series]:
+        """Whether each rival is right on each holdout row."""
+        workspace, partition = self.plan.workspace, self.plan.partition
+        if not rivals:
+            commonest = partition.training["label"].drop_nulls().mode().min()
+            return {"commonest": partition.holdout["label"] == commonest}
+        models = {role: load_model(workspace, version) for role, version in rivals.items()}
+        return {role: score(model, partition.holdout)["correct"] for role, model in models.items()}
 
     def _write_evidence(self, outcomes: pl.DataFrame, conditions: Conditions, verdict: Verdict) -> None:
         plan, contest, folder = self.plan, self.contest, self.draft / "evidence"
@@ -165,6 +157,16 @@ class Challenger:
             append(version)
         plan.clear_scratch(resumable_too=True)
         return version
+
+
+def _rivals(plan: Plan) -> dict[str, Version]:
+    if not plan.champion:
+        return {}
+    # A person who approves a version that did not pass has set a new bar.
+    earlier = plan.state.versions.get(plan.champion.best_earlier or 0) if plan.champion.passed else None
+    if earlier is None or plan.history.is_tainted(earlier):
+        return {"champion": plan.champion}
+    return {"champion": plan.champion, "best_earlier": earlier}
 
 
 def _overtaken(plan: Plan) -> bool:

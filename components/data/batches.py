@@ -10,6 +10,7 @@ from typing import Literal
 import polars as pl
 
 from ..audit.records import Batch, Quarantine
+from ..audit.tombstones import keep_out
 from ..errors import InputError
 from ..files import canonical, check_folder, hash_file, hash_folder, replacing, settle, write_durably
 from ..progress import say, step
@@ -25,6 +26,7 @@ from .writing import write_tables
 
 REPORT = ".report.html"
 ROWS_IN_REPORT = 1000
+UNREADABLE = "It cannot be read, or lacks a column. The report beside it in quarantine/ says how to mend it."
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def _take(workspace: Workspace, path: Path, draft: Path) -> Receipt:
         )
         ours = ours and workspace.original(known).exists()
     else:
-        receipt = _admit(workspace, copy, sha256, photo_folders(workspace, path))
+        receipt = _admit(workspace, keep_out(workspace, copy, sha256), sha256, photo_folders(workspace, path))
 
     # The bytes are safe elsewhere by now, unless the sender has written more.
     in_quarantine = receipt.report == f"{path.resolve()}{REPORT}"
@@ -123,7 +125,7 @@ def _admit(workspace: Workspace, copy: Path, sha256: str, folders: list[Path]) -
             table, workspace, workspace.settings, _photo_keeper(draft, [*folders, workspace.inbox])
         )
     except InputError as error:
-        return _quarantine(workspace, copy, sha256, str(error), pl.DataFrame())
+        return _quarantine(workspace, copy, sha256, str(error), None)
     validation = validate(reading, workspace.settings.data)
     if validation.failure:
         return _quarantine(workspace, copy, sha256, validation.failure, reading.set_aside)
@@ -184,9 +186,15 @@ def _photo_keeper(batch: Path, folders: list[Path]) -> Callable[[pl.Series], pl.
     return keep
 
 
-def _quarantine(workspace: Workspace, copy: Path, sha256: str, reason: str, bad: pl.DataFrame) -> Receipt:
+def _quarantine(
+    workspace: Workspace, copy: Path, sha256: str, reason: str, bad: pl.DataFrame | None
+) -> Receipt:
+    """`bad` is None where the file could not be read at all."""
+    # A reader's message may quote a row, and nothing can be erased from the ledger.
+    recorded = UNREADABLE if bad is None else reason
+    bad = pl.DataFrame() if bad is None else bad
     record = Quarantine(
-        batch=sha256[:12], file=copy.name, sha256=sha256, rejected_rows=bad.height, reason=reason
+        batch=sha256[:12], file=copy.name, sha256=sha256, rejected_rows=bad.height, reason=recorded
     )
     kept = workspace.quarantine / f"{record.batch}-{copy.name}"
     with replacing(kept) as draft:

@@ -11,7 +11,7 @@ from . import split
 from .rows import Deliveries, groups_of
 
 # How it is searched, judged and timed does not change what there is to learn.
-NOT_LEARNED = {"families", "gate", "trials", "warm_start"}
+NOT_LEARNED = {"families", "gate", "retrain", "trials", "warm_start"}
 
 
 class Partition:

@@ -21,6 +21,7 @@ Z = 1.96
 """Intervals are two-sided at 95%."""
 HARM_SIGNIFICANCE = 0.025
 """For all the slices together."""
+Z_TO_MOVE_THE_BAR = 1.28
 ENOUGH_FOR_A_FIRST = 100
 RIVALS = {"champion": "the champion", "best_earlier": "the best earlier champion"}
 
@@ -105,6 +106,17 @@ def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
         reason = f"{verdict.reason.removesuffix('.')}, and waits for approval {why}."
         return verdict.model_copy(update={"decision": "held", "reason": reason})
     return verdict
+
+
+def best_rival(outcomes: pl.DataFrame) -> str:
+    """Which of the two rivals the next gate keeps as its best earlier champion.
+
+    The champion must win by more than luck, or the bar would slip a little with every lucky day.
+    """
+    if "best_earlier" not in outcomes:
+        return "champion"
+    lead = _Pairs.of(outcomes.with_columns(challenger="champion"), "best_earlier").compare()
+    return "champion" if lead.difference > Z_TO_MOVE_THE_BAR * lead.error else "best_earlier"
 
 
 def _first(outcomes: pl.DataFrame) -> Verdict:

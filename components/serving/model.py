@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from ..errors import DouaneError
@@ -17,7 +16,7 @@ from ..families import Family, Ranking, find_family
 from ..features.vocabulary import Vocabulary
 from ..files import check_folder
 from ..settings import Inputs
-from ..training.calibration import Curve, Mask, Sample, folds, signals
+from ..training.calibration import Curve, Floats, Mask, Sample, folds, signals
 
 FORMAT = 1
 ANSWER = ["predicted", "confidence", "status", "predicted_2", "predicted_3", "sure_of"]
@@ -31,6 +30,8 @@ class Manifest(BaseModel):
     inputs: Inputs
     paths: list[list[str]]
     """The path of each of the family's classes."""
+    support: list[int]
+    """How many products each class was learned from."""
     precision: float
     leaf: Curve = Curve()
     ancestors: list[Curve] = []
@@ -44,13 +45,14 @@ class Guess:
     """What a family and the vocabulary make of some rows, before calibration."""
 
     ranking: Ranking
-    familiarity: NDArray[np.float32]
+    clues: Floats
+    """The share of known words, the length of the text, and how many products the first class had."""
     meaningful: Mask
     """False for empty, vague and foreign input."""
 
     def __getitem__(self, rows: Mask) -> Guess:
         ranking = Ranking(self.ranking.classes[rows], self.ranking.probabilities[rows])
-        return Guess(ranking, self.familiarity[rows], self.meaningful[rows])
+        return Guess(ranking, self.clues[rows], self.meaningful[rows])
 
 
 class Model:
@@ -59,6 +61,7 @@ class Model:
         paths = manifest.paths
         self.paths = pl.Series("predicted_path", paths, dtype=pl.List(pl.String))
         self._classes = pl.Series(family.classes, dtype=pl.String)
+        self._support = np.log1p(manifest.support)
         # Each class's node at each level above the deepest. A short path stays at its last node.
         levels = [
             [path[min(depth, len(path) - 1)] for path in paths] for depth in range(max(map(len, paths)) - 1)
@@ -72,10 +75,12 @@ class Model:
     ) -> Model:
         """Wrap a family that was fitted on some rows. It accepts nothing until it is calibrated."""
         paths = dict(rows.drop_nulls("label").unique("label").select("label", "path").iter_rows())
+        support = dict(rows.group_by("label").agg(pl.col("group").n_unique()).iter_rows())
         manifest = Manifest(
             family=name,
             inputs=Inputs(text=inputs.text, image=inputs.image),
             paths=[paths[label] for label in family.classes],
+            support=[support[label] for label in family.classes],
             precision=precision,
             ancestors=[Curve()] * (max(len(paths[label]) for label in family.classes) - 1),
         )
@@ -110,7 +115,10 @@ class Model:
         if self.manifest.inputs.image and self.family.sees_photos():
             meaningful |= rows["image"].is_not_null().to_numpy()
         columns = ["text", "image"] if self.manifest.inputs.image else ["text"]
-        return Guess(self.family.predict(rows.select(columns)), familiarity, meaningful)
+        ranking = self.family.predict(rows.select(columns))
+        length = np.log1p(rows["text"].str.len_bytes().to_numpy(), dtype=np.float64)
+        clues = np.column_stack([familiarity, length, self._support[ranking.classes[:, 0]]])
+        return Guess(ranking, clues, meaningful)
 
     def assess(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The `ANSWER` columns, then `class`, `familiarity` and `top_confidence` for evaluation."""
@@ -118,12 +126,12 @@ class Model:
 
     def _assess(self, guess: Guess, manifest: Manifest) -> pl.DataFrame:
         ranked = guess.ranking.classes
-        confidence = manifest.leaf.confidence(signals(guess.ranking, guess.familiarity))
+        confidence = manifest.leaf.confidence(signals(guess.ranking, guess.clues))
         accepted = manifest.leaf.accepts(confidence) & guess.meaningful
         sure_of, top_confidence = np.full(len(ranked), -1), confidence
         for depth in reversed(range(len(self._nodes))):
             curve = manifest.ancestors[depth]
-            top_confidence = curve.confidence(signals(guess.ranking, guess.familiarity, self._nodes[depth]))
+            top_confidence = curve.confidence(signals(guess.ranking, guess.clues, self._nodes[depth]))
             sure = curve.accepts(top_confidence) & guess.meaningful & ~accepted & (sure_of < 0)
             sure_of[sure] = depth * len(self._classes) + ranked[sure, 0]
         guesses = [self._classes.gather(ranked[:, rank]) for rank in range(min(3, ranked.shape[1]))]
@@ -137,7 +145,7 @@ class Model:
                 "predicted_3": guesses[2],
                 "sure_of": self._node_names.gather(sure_of),
                 "class": ranked[:, 0],
-                "familiarity": guess.familiarity,
+                "familiarity": guess.clues[:, 0],
                 "top_confidence": top_confidence * guess.meaningful,
             }
         )
@@ -161,7 +169,7 @@ class Model:
         curves, still_open = [], guess.meaningful
         for nodes, answers in levels:
             correct = holdout.select(pl.col("path").list.contains(pl.lit(answers))).to_series().to_numpy()
-            sample = Sample(signals(guess.ranking, guess.familiarity, nodes), correct.astype(bool), groups)
+            sample = Sample(signals(guess.ranking, guess.clues, nodes), correct.astype(bool), groups)
             curve = Curve.fit(sample, still_open, self.manifest.precision)
             still_open = still_open & ~curve.accepts(curve.confidence(sample.signals))
             curves.append(curve)

@@ -19,15 +19,17 @@ RISK = 0.1
 FLOOR = 0.5
 """An answer more likely wrong than right is never accepted, however much precision there is to spare."""
 FOLDS = 5
-AS_GIVEN = (1.0, 0.0, 0.0, 0.0, 0.0)
+CLUES = 3
+AS_GIVEN = (1.0, 0.0, 0.0, 0.0, *[0.0] * CLUES)
 """The weights that leave a family's probability as it is. A small holdout cannot pull far from them."""
 TINY = 1e-6
 
 
-def signals(
-    ranking: Ranking, familiarity: NDArray[np.float32], nodes: NDArray[np.int32] | None = None
-) -> Floats:
-    """What tells a right first answer from a wrong one. With `nodes`, each class's ancestor stands for it."""
+def signals(ranking: Ranking, clues: Floats, nodes: NDArray[np.int32] | None = None) -> Floats:
+    """What tells a right first answer from a wrong one: the ranking's shape, and some clues.
+
+    `clues` has `CLUES` columns. With `nodes`, each class's ancestor stands for it.
+    """
     probabilities = ranking.probabilities
     if nodes is None:
         mass, rival = probabilities[:, 0], probabilities[:, min(1, probabilities.shape[1] - 1)]
@@ -39,7 +41,7 @@ def signals(
     mass = np.clip(mass.astype(np.float64), TINY, 1 - TINY)
     log_mass = np.log(mass)
     lead = log_mass - np.log(np.maximum(rival, TINY))
-    return np.stack([log_mass - np.log1p(-mass), np.ones_like(mass), lead, log_mass, familiarity], axis=1)
+    return np.column_stack([log_mass - np.log1p(-mass), np.ones_like(mass), lead, log_mass, clues])
 
 
 @dataclass(frozen=True)
