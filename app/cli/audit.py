@@ -242,13 +242,13 @@ def _located(found: dict[str, Any]) -> str:
 def seal() -> None:
     """Seal the answers so far into the ledger. A retrain does so too."""
     from ...components.audit import seals
-    from ...components.data.snapshots import take_snapshot
+    from ...components.operations.backup import back_up
 
     workspace = terminal.workspace()
     made = seals.seal(workspace)
     text = f"Sealed the answers of {', '.join(it.day for it in made)}." if made else "Every answer is sealed."
     terminal.show([it.model_dump(exclude={"kind"}) for it in made], text)
-    take_snapshot(workspace)
+    back_up(workspace)
 
 
 @audit.command()
@@ -266,6 +266,8 @@ def expire(
         seals.expire(workspace, years, who())
     ending = " They are deleted." if deleted else f" {ONLY_SHOWN}." if days else ""
     terminal.show({"before": first, "days": days, "deleted": deleted}, text + ending)
+    if deleted:
+        show_in_views(workspace)
 
 
 @audit.command()
@@ -286,3 +288,5 @@ def key(
         say(f"{ONLY_SHOWN}.")
     *retired, current = public_keys(workspace.ledger.read())
     terminal.show({"key": current, "retired": retired, "rotated": rotated}, current)
+    if rotated:
+        show_in_views(workspace)

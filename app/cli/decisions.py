@@ -106,4 +106,6 @@ def show_in_views(workspace: Workspace) -> None:
         update_views(workspace)
     except Exception as error:
         # The ledger has it, and `predict` and `serve` follow the ledger.
-        say(f"That is in force, but MLflow or git does not show it yet; the next retrain will. {error}")
+        say(
+            f"That is in force, but MLflow, git or the remote does not show it yet; the next retrain will. {error}"
+        )

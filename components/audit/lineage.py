@@ -159,15 +159,16 @@ def of_prediction(workspace: Workspace, history: History, prediction_id: str) ->
 
 
 def _with_seal(log: PredictionLog, history: History, answer: Document) -> Document:
-    day, end = answer.pop("log").values()
-    for entry in history.entries:
-        if isinstance(seal := entry.record, Seal) and seal.day == day and seal.start < end <= seal.end:
+    day, start = answer.pop("log").values()
+    for entry in reversed(history.entries):
+        # Checked even if it ends before the answer, which an edit may have pushed out of it.
+        if isinstance(seal := entry.record, Seal) and seal.day == day and seal.start <= start:
             if not is_intact(log, seal):
                 raise IntegrityError(
                     f"{log.file(day)} has been changed since entry {entry.number} sealed it. "
                     "Restore it from a backup."
                 )
-            return answer | {"sealed_in": entry.number}
+            return answer | {"sealed_in": entry.number if start < seal.end else None}
     return answer | {"sealed_in": None}
 
 

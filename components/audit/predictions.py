@@ -109,13 +109,13 @@ class PredictionLog:
         return end
 
     def _lines(self, day: str, start: int = 0) -> Iterator[tuple[int, bytes]]:
-        """Each whole line, after its end in the file."""
+        """Each whole line, after its place in the file."""
         with suppress(FileNotFoundError), self.file(day).open("rb", buffering=2**20) as file:
             file.seek(start)
             for line in file:
-                start += len(line)
                 if line.endswith(b"\n"):
                     yield start, line
+                start += len(line)
 
     def blocks(self, day: str, start: int = 0) -> Iterator[dict[str, Any]]:
         """The `block`, `at`, `model`, `version` and `rows` of each line, without reading its answers."""
@@ -126,10 +126,10 @@ class PredictionLog:
 
     def _blocks_with(self, day: str, value: str) -> Iterator[dict[str, Any]]:
         spelled = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-        for end, line in self._lines(day):
+        for start, line in self._lines(day):
             if spelled in line:
                 with suppress(ValueError):
-                    yield json.loads(line) | {"day": day, "end": end}
+                    yield json.loads(line) | {"day": day, "start": start}
 
     def find(self, prediction_id: str) -> dict[str, Any] | None:
         if not (parts := PREDICTION_ID.fullmatch(prediction_id)):
@@ -171,5 +171,5 @@ def _answer(block: dict[str, Any], row: int) -> dict[str, Any]:
         "prediction_id": f"{block['block']}-{row}",
         **{name: block[name] for name in ("at", "model", "version")},
         **{name: values[row] for name, values in block["answers"].items()},
-        "log": {"day": block["day"], "end": block["end"]},
+        "log": {"day": block["day"], "start": block["start"]},
     }

@@ -18,7 +18,9 @@ from .records import AliasMoved, Batch
 CHANGED = "is missing or has been changed"
 
 
-def verify_workspace(workspace: Workspace, key: str | None = None, head: str | None = None) -> Findings:
+def verify_workspace(
+    workspace: Workspace, key: str | None = None, head: str | None = None, registry: bool = True
+) -> Findings:
     findings = Findings()
     # The witnesses are written after the ledger, so they must be read before it.
     witnesses = list(_witnesses(workspace, findings))
@@ -38,6 +40,7 @@ def verify_workspace(workspace: Workspace, key: str | None = None, head: str | N
         _check_log(workspace, history, findings)
     if ledger_is_sound:
         _check_erasures(workspace, history, findings)
+    if ledger_is_sound and registry:
         _check_registry(workspace, findings)
     return findings
 
@@ -130,7 +133,7 @@ def _check_log(workspace: Workspace, history: History, findings: Findings) -> No
         findings.problems.append(f"The prediction log {CHANGED}: {log.file(day).relative_to(workspace.root)}")
     waiting = seals.unsealed(log, history.entries)
     if answers := sum(block["rows"] for day, start in waiting.items() for block in log.blocks(day, start)):
-        findings.notes.append(f"{answers:,} answers are not sealed yet. `douane audit seal` seals them.")
+        findings.notes.append(f"Answers not sealed yet: {answers:,}. `douane audit seal` seals them.")
     findings.checked.append(f"seals of the prediction log: {len(made):,}")
 
 
