@@ -40,7 +40,9 @@ class Challenger:
                 draft / "model"
             )
             model = Model.load(draft / "model")
-            self.scored = score(model, holdout, model.calibrate(holdout, model.guess(holdout)))
+            guess = model.guess(holdout)
+            model.calibrate(holdout, guess)
+            self.scored = score(model, holdout, model.assess_cross_fitted(holdout, guess))
             model.manifest.profile = profile(self.scored)
             model.save_manifest(draft / "model")
             self.rows_per_second = _speed(model, learned.head(ROWS_TIMED))

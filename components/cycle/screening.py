@@ -7,7 +7,7 @@ import polars as pl
 from ..audit.records import Screening, Version
 from ..data.partition import as_dataset
 from ..data.rows import SUSPECTS, Deliveries
-from ..evaluation.contradictions import Suspicion, suspect, unlearnable
+from ..evaluation.contradictions import Suspicion, noise, suspect
 from ..evaluation.drift import drift
 from ..evaluation.metrics import metrics, score
 from ..families import Context, find_family
@@ -19,6 +19,7 @@ from ..serving.model import Model
 from ..workspace import Workspace
 
 MOST_ROWS_A_FOLD = 50_000
+ROWS_TO_CALIBRATE = 3000
 ROWS_IN_REPORT = 200
 
 
@@ -80,6 +81,9 @@ class _OutOfFold:
                 return rows
             family = linear.fit(as_dataset(other, other.clear()), linear.Settings(), self.context)
             model = Model.around("linear", family, other, settings, settings.precision)
+            # All the batches together say what is usual.
+            usual = known.filter(pl.col("group") % 2 == half).drop_nulls("label").head(ROWS_TO_CALIBRATE)
+            model.calibrate(usual, model.guess(usual))
             halves.append(score(model, rows.filter(pl.col("group") % 2 == half)))
         return pl.concat(halves)
 
@@ -87,8 +91,8 @@ class _OutOfFold:
         if "predicted" not in scored:
             return None
         # With photos, the text need not say much.
-        noise = None if self.deliveries.model.image else unlearnable(scored)
-        return suspect(scored, "a model of the other rows") or noise
+        noisy = None if self.deliveries.model.image else noise(scored)
+        return suspect(scored, "a model of the other rows") or noisy
 
     def findings(self, scored: pl.DataFrame) -> dict[str, object]:
         return {}

@@ -10,6 +10,8 @@ TOLERATED = {0.9: 0.15, 0.5: 0.6}
 """Of the rows with at least this confidence, the share that may be contradicted: far above the usual."""
 SURE_OF_CLASS = 0.8
 TOLERATED_MOVES = 0.1
+TOLERATED_AMONG_CLEAREST = 0.4
+"""Hard labels come near this without any fault, and a first batch has nothing else to be compared with."""
 ENOUGH_TO_LEARN = 200
 
 said, thought = pl.col("path").list.first(), pl.col("predicted_path").list.first()
@@ -23,16 +25,21 @@ class Suspicion:
 
 
 def suspect(scored: pl.DataFrame, judge: str) -> Suspicion | None:
-    """`judge` names the model that scored the rows. Variants of one product count once."""
-    products = scored.unique(["group", "target"], keep="first").filter(pl.col("top_confidence") > 0)
+    """`judge` names the model that scored the rows."""
+    products = _products(scored)
     return _at_large(products, judge) or _between_classes(products, judge)
+
+
+def _products(scored: pl.DataFrame) -> pl.DataFrame:
+    """Variants of one product count once, and meaningless texts not at all."""
+    return scored.unique(["group", "target"], keep="first").filter(pl.col("top_confidence") > 0)
 
 
 def _at_large(products: pl.DataFrame, judge: str) -> Suspicion | None:
     for confidence, tolerated in TOLERATED.items():
         sure = products.filter(pl.col("confidence") >= confidence)
         contradicted = sure.filter(disagrees).height
-        if contradicted and bdtrc(contradicted - 1, sure.height, tolerated) < SIGNIFICANCE:
+        if _chance_of(contradicted, sure.height, tolerated) < SIGNIFICANCE:
             usual = sure.select(1 - pl.col("confidence").mean()).item()
             return Suspicion(
                 f"Its labels contradict {judge} on {contradicted:,} of {sure.height:,} products that it is "
@@ -52,7 +59,7 @@ def _between_classes(products: pl.DataFrame, judge: str) -> Suspicion | None:
     def chance(source: str, target: str) -> float:
         one_way = moves[source, target], sizes[source]
         both_ways = one_way[0] + moves.get((target, source), 0), one_way[1] + sizes.get(target, 0)
-        return min(float(bdtrc(count - 1, size, TOLERATED_MOVES)) for count, size in (one_way, both_ways))
+        return min(_chance_of(count, size, TOLERATED_MOVES) for count, size in (one_way, both_ways))
 
     odd = sorted((p, *pair) for pair in moves if (p := chance(*pair)) < 10 * SIGNIFICANCE / len(sizes))
     if not odd:
@@ -66,16 +73,26 @@ def _between_classes(products: pl.DataFrame, judge: str) -> Suspicion | None:
     )
 
 
-def unlearnable(scored: pl.DataFrame) -> Suspicion | None:
-    """Out-of-fold guesses that are no better than chance: a model of noise is never sure enough to object."""
-    products = scored.unique(["group", "target"], keep="first").select(thought=thought, said=said)
-    if products.height < ENOUGH_TO_LEARN or products["said"].n_unique() < 2:
+def noise(scored: pl.DataFrame) -> Suspicion | None:
+    """For out-of-fold guesses. A model that has learned from noise is never sure enough to object to it."""
+    products = _products(scored)
+    if products.height < ENOUGH_TO_LEARN or products.select(said.n_unique()).item() < 2:
         return None
-    shares = [dict(column.value_counts(normalize=True).iter_rows()) for column in products]
-    by_chance = sum(share * shares[1].get(name, 0) for name, share in shares[0].items())
-    right = products.filter(pl.col("thought") == pl.col("said")).height
-    if right and bdtrc(right - 1, products.height, by_chance) < SIGNIFICANCE:
-        return None
-    return Suspicion(
-        "Its labels have nothing to do with its texts, as if a column had been sorted alone.", disagrees
-    )
+    tops = products.select(thought=thought, said=said)
+    guessed, given = (dict(column.value_counts(normalize=True).iter_rows()) for column in tops)
+    by_chance = sum(share * given.get(name, 0) for name, share in guessed.items())
+    if _chance_of(products.filter(thought == said).height, products.height, by_chance) >= SIGNIFICANCE:
+        return Suspicion(
+            "Its labels do not follow its texts, as if one column had been sorted alone.", disagrees
+        )
+
+    clearest = products.top_k(products.height // 10, by=["top_confidence", "group"])
+    contradicted = clearest.filter(thought != said).height
+    if _chance_of(contradicted, clearest.height, TOLERATED_AMONG_CLEAREST) < SIGNIFICANCE:
+        reason = f"Even of its {clearest.height:,} clearest products, {contradicted:,} are labelled unlike the rest."
+        return Suspicion(reason, disagrees)
+    return None
+
+
+def _chance_of(at_least: int, trials: int, rate: float) -> float:
+    return float(bdtrc(at_least - 1, trials, rate)) if at_least else 1

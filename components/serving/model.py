@@ -150,13 +150,15 @@ class Model:
             }
         )
 
-    def calibrate(self, holdout: pl.DataFrame, guess: Guess) -> pl.DataFrame:
-        """Fit the curves to the holdout. Returns its assessment, each row by curves that did not see it."""
+    def calibrate(self, holdout: pl.DataFrame, guess: Guess) -> None:
+        self.manifest = self._calibrated(holdout, guess)
+
+    def assess_cross_fitted(self, holdout: pl.DataFrame, guess: Guess) -> pl.DataFrame:
+        """Assess each row by curves that were fitted without it, so that no figure flatters."""
         parts = []
         for fold in folds(holdout["group"].to_numpy()):
             blind = self._calibrated(holdout.filter(~fold), guess[~fold])
             parts.append(self._assess(guess[fold], blind).with_columns(position=np.flatnonzero(fold)))
-        self.manifest = self._calibrated(holdout, guess)
         return pl.concat(parts).sort("position").drop("position")
 
     def _calibrated(self, holdout: pl.DataFrame, guess: Guess) -> Manifest:

@@ -33,7 +33,7 @@ STEPS = [
     "douane.components.data.batches.validate",
     "douane.components.data.batches.settle",  # The batch is stored, and not yet in the ledger.
     "douane.components.audit.ledger.sync",  # It is in the ledger, and still in the inbox.
-    "dvc.repo.Repo.add",
+    "dvc.stage.Stage.add_outs",
     "douane.components.cycle.screening._screen",
     "douane.components.data.partition.Partition.dataset",
     "douane.components.training.search.settle",  # A trial is fitted, and Optuna has not been told.

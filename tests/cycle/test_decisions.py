@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 from douane.components.cycle.contest import Contest
 from douane.components.cycle.plan import Plan
@@ -69,8 +70,9 @@ def test_the_corrected_copy_of_a_rejected_batch_counts_in_full(trained):
     assert in_force(trained) >= set(rows["id"])
 
 
-def test_a_first_batch_of_noise_is_held_and_spoils_no_later_model(site):
-    noise = shuffled(declarations(600, seed=5))
+@pytest.mark.parametrize("sound_rows", [0, 500])
+def test_a_first_batch_of_noise_is_held_and_spoils_no_later_model(site, sound_rows):
+    noise = pl.concat([shuffled(declarations(1500, seed=5)), declarations(sound_rows, seed=6)])
     site.init(noise)
     assert site.retrain()["decision"] == "held"
 
