@@ -3,11 +3,22 @@
 import re
 import tomllib
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 
 from .errors import InputError, nearest
 
@@ -22,7 +33,43 @@ def seconds(duration: str) -> float:
     return float(match[1]) * UNITS[match[2]]
 
 
-Duration = Annotated[timedelta, BeforeValidator(lambda value: seconds(str(value)))]
+def spelled(duration: timedelta) -> str:
+    """A duration as `seconds` reads it, in the largest unit that is exact."""
+    total = duration.total_seconds()
+    unit = next((unit for unit in "dhm" if total % UNITS[unit] == 0), "s")
+    return f"{total / UNITS[unit]:f}".rstrip("0").rstrip(".") + unit
+
+
+def bucket_address(address: str) -> str:
+    parts = urlsplit(address)
+    if parts.scheme != "s3" or not re.fullmatch(r"[\w.-]+", parts.netloc) or "?" in address:
+        # The address is not repeated, as it may hold a key.
+        raise InputError("Write it like s3://bucket/prefix, and put its keys in the AWS_* variables.")
+    return address.rstrip("/")
+
+
+def remote_address(address: str) -> str:
+    if "://" in address:
+        return bucket_address(address)
+    if not Path(address).is_absolute():
+        raise InputError("A remote is s3://bucket/prefix, or the absolute path of a folder.")
+    return str(Path(address))
+
+
+def _block_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", name):
+        raise InputError(
+            "Name a saved Prefect block, like slack-webhook/customs. "
+            "A webhook's or a mailbox's address is a secret: put it in DOUANE_NOTIFY."
+        )
+    return name
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(lambda value: value if isinstance(value, timedelta) else seconds(str(value))),
+    PlainSerializer(spelled, when_used="json"),
+]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -79,6 +126,16 @@ class GateSettings(Section):
     max_megabytes: float = Field(2000, gt=0)
 
 
+class RetrainSettings(Section):
+    """When an unattended run trains on what is new. A person's `douane retrain` always does."""
+
+    min_new_rows: int = Field(0, ge=0)
+    max_age: Duration | None = None
+    """This long after the last training, fewer rows will do. An older champion is reported as stale."""
+    on_drift: bool = True
+    """Whether fewer rows will do once a new batch has drifted."""
+
+
 class Inputs(Section):
     """The columns that a model reads."""
 
@@ -106,6 +163,7 @@ class ModelSettings(Inputs):
     warm_start: bool = True
     seed: int = Field(0, ge=0, lt=2**31)
     gate: GateSettings = Field(default_factory=GateSettings)
+    retrain: RetrainSettings = Field(default_factory=RetrainSettings)
     settings: dict[str, dict[str, Any]] = {}
     """Fixed settings, by family. They are not searched."""
 
@@ -125,10 +183,48 @@ class TrainingSettings(Section):
     devices: int = Field(1, ge=1)
 
 
+class OperationsSettings(Section):
+    """Running unattended. Servers and secrets are named in the environment, since this file is in git."""
+
+    schedule: str | None = None
+    """A cron expression, read in `timezone`."""
+    timezone: str = "UTC"
+    inbox: Annotated[str, AfterValidator(bucket_address)] | None = None
+    """An S3 prefix that takes deliveries, besides the inbox folder."""
+    remote: Annotated[str, AfterValidator(remote_address)] | None = None
+    """Where the workspace is backed up."""
+    notify: Annotated[Names, AfterValidator(lambda names: [_block_name(name) for name in names])] = []
+
+    @model_validator(mode="after")
+    def _schedule_comes_round(self) -> Self:
+        if self.schedule is None:
+            return self
+        from cronsim import CronSim, CronSimError
+
+        try:
+            next(CronSim(self.schedule, datetime.now(ZoneInfo(self.timezone))))
+        except (CronSimError, StopIteration) as error:
+            raise InputError(
+                f'{self.schedule!r} is no cron schedule. "30 2 * * *" is 02:30 daily.'
+            ) from error
+        except (KeyError, ValueError, OSError) as error:
+            zones = sorted(available_timezones())
+            raise InputError(f"{self.timezone!r} is no time zone. {nearest(self.timezone, zones)}") from error
+        return self
+
+    @model_validator(mode="after")
+    def _inbox_is_not_the_remote(self) -> Self:
+        inbox, remote = f"{self.inbox}/", f"{self.remote}/"
+        if self.inbox and self.remote and (inbox.startswith(remote) or remote.startswith(inbox)):
+            raise InputError("The inbox is emptied, so neither it nor the remote may lie inside the other.")
+        return self
+
+
 class Settings(Section):
     format: Literal[1] = 1
     data: DataSettings = Field(default_factory=DataSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
+    operations: OperationsSettings = Field(default_factory=OperationsSettings)
     models: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], ModelSettings] = Field(min_length=1)
 
     @classmethod

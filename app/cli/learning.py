@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from ...components.errors import InputError
+from ...components.faults import explained
 from ...components.progress import say
 from .terminal import quality, terminal
 
@@ -60,14 +61,16 @@ def init(
 
 
 @commands.command()
+@explained()
 def ingest(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     """Accept or quarantine each file."""
     from ...components.data import batches
-    from ...components.data.snapshots import take_snapshot
+    from ...components.operations.backup import back_up, check_not_behind
 
     workspace = terminal.workspace()
+    check_not_behind(workspace)
     receipts = batches.ingest(workspace, files)
-    take_snapshot(workspace)
+    back_up(workspace)
     terminal.show([asdict(receipt) for receipt in receipts], "\n".join(map(str, receipts)))
 
 
@@ -85,6 +88,7 @@ def retrain(
     terminal.show([outcome.model_dump() for outcome in outcomes], "\n".join(map(summary, outcomes)))
 
 
+@explained()
 def run_cycle(
     workspace: Workspace,
     model: str | None = None,
@@ -95,7 +99,7 @@ def run_cycle(
     from ...components.cycle.idle import outcomes_if_idle
     from ...components.cycle.plan import check_settings
     from ...components.settings import seconds
-    from ...flows.engine import connect
+    from ...flows.runs import close_killed_run, sole_run
 
     names, limit = workspace.model_names(model), seconds(budget) if budget else None
     for name in names:
@@ -103,13 +107,14 @@ def run_cycle(
     if not force and (outcomes := outcomes_if_idle(workspace, names, families)):
         from ...components.cycle.views import update_views
 
+        close_killed_run(workspace)
         update_views(workspace)
         return outcomes
 
-    connect(workspace)
-    from ...flows.retrain import retrain as flow
+    with sole_run(workspace):
+        from ...flows.retrain import retrain as flow
 
-    return flow(str(workspace.root), model, list(families), limit, force)
+        return flow(str(workspace.root), model, list(families), limit, force)
 
 
 def summary(outcome: Outcome) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..data.batches import outdated
 from ..data.inbox import deliveries
+from ..operations.bucket_inbox import BucketInbox
 from ..workspace import Workspace
 from .outcome import Outcome, outcome
 from .plan import Plan
@@ -12,7 +13,7 @@ from .plan import Plan
 def outcomes_if_idle(
     workspace: Workspace, names: Sequence[str], families: Sequence[str]
 ) -> list[Outcome] | None:
-    if deliveries(workspace.inbox) or outdated(workspace):
+    if deliveries(workspace.inbox) or outdated(workspace) or BucketInbox(workspace).deliveries():
         return None
     plans = [Plan(workspace, name, families) for name in names]
     if any(plan.history.unscreened(plan.name) or plan.has_news() for plan in plans):

@@ -19,14 +19,16 @@ class Outcome(BaseModel):
     metrics: dict[str, float]
 
 
-def outcome(plan: Plan, version: Version | None, screenings: Sequence[Screening] = ()) -> Outcome:
+def outcome(
+    plan: Plan, version: Version | None, screenings: Sequence[Screening] = (), wait: str | None = None
+) -> Outcome:
     """`version` is the one just trained, if any. Otherwise the figures are the champion's."""
     files = {batch: record.file for batch, record in plan.history.batches.items()}
     held = [f"{files[found.batch]} is held. {found.reason}" for found in screenings if found.held]
     if not plan.snapshot and not plan.state.holds:
         raise InputError(_nothing_accepted(plan))
     shown = version or plan.state.champion
-    reasons = [version.reason, *held] if version else held or ["There is nothing new to learn."]
+    reasons = [version.reason, *held] if version else held or [wait or "There is nothing new to learn."]
     return Outcome(
         model=plan.name,
         decision=version.decision if version else "held" if held else "unchanged",

@@ -10,15 +10,18 @@ UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", ".downloa
 PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic")
 
 
+def is_delivery(name: str) -> bool:
+    """False if a file's name says that it is no batch."""
+    ignored = (*UNFINISHED, *PHOTOS, "thumbs.db", "desktop.ini")
+    return bool(name) and not name.startswith((".", "~$")) and not name.lower().endswith(ignored)
+
+
 def deliveries(inbox: Path) -> list[Path]:
-    """The files in the inbox, oldest first, less those whose names say that they are no batch."""
+    """The delivered files in the inbox, oldest first."""
     found = [
         (stamp, path)
         for path in inbox.glob("*")
-        if path.is_file()
-        and not path.name.startswith((".", "~$"))
-        and not path.name.lower().endswith((*UNFINISHED, *PHOTOS, "thumbs.db", "desktop.ini"))
-        and (stamp := stamp_of(path))
+        if is_delivery(path.name) and path.is_file() and (stamp := stamp_of(path))
     ]
     return [path for _, path in sorted(found, key=lambda pair: (pair[0][0], pair[1].name))]
 

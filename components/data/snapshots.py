@@ -3,16 +3,20 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..audit.history import History
-from ..audit.records import Batch, Screening, Version
+from ..audit.records import Batch, Erasure, Screening, Version
+from ..errors import IntegrityError
+from ..faults import PassingError
 from ..files import write_durably
 from ..workspace import Workspace
 
 AUTHOR = b"douane <douane@localhost>"
+REMOTE = "douane"
 
 
 def stored_folders(workspace: Workspace, history: History, since: int = 0) -> Iterator[Path]:
@@ -25,9 +29,16 @@ def stored_folders(workspace: Workspace, history: History, since: int = 0) -> It
                 yield workspace.screening_folder(record.model, record.batch)
             case Version():
                 yield workspace.version_folder(record.model, record.version)
+            case Erasure():
+                yield from (workspace.root / folder for folder in record.folders)
 
 
-def _repository(workspace: Workspace, drafts: Path) -> Any:
+def pointer_of(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.dvc")
+
+
+def open_repository(workspace: Workspace, drafts: Path) -> Any:
+    """DVC's `Repo`, with the workspace's remote as its default. Hold the `snapshot` lock to use it."""
     os.environ["DVC_SITE_CACHE_DIR"] = str(workspace.state / "dvc")
     from dulwich import porcelain
     from dvc.repo import Repo
@@ -41,32 +52,90 @@ def _repository(workspace: Workspace, drafts: Path) -> Any:
     if not (root / ".dvc" / "config").exists():
         write_durably(root / ".dvc" / ".gitignore", b"/config.local\n/tmp\n/cache\n")
         write_durably(root / ".dvc" / "config", b"[core]\n    analytics = false\n    check_update = false\n")
-    return Repo(str(root))
+    repository = Repo(str(root))
+    remote = workspace.settings.operations.remote
+    if remote and repository.config["remote"].get(REMOTE, {}).get("url") != f"{remote}/dvc":
+        with repository.config.edit() as config:
+            config["remote"][REMOTE] = {"url": f"{remote}/dvc", "verify": True}
+            config["core"]["remote"] = REMOTE
+        repository.close()
+        return Repo(str(root))
+    return repository
 
 
 def take_snapshot(workspace: Workspace) -> None:
     """Add to DVC, and commit to git, whatever the ledger has gained since the last time."""
-    done = workspace.state / "snapshot"
+    with snapshot_taken(workspace):
+        pass
+
+
+@contextmanager
+def snapshot_taken(workspace: Workspace) -> Iterator[tuple[History, Path]]:
+    """Yields the history that the pointers now match, and a folder for drafts. No pointer changes inside."""
+    done, unfinished = workspace.state / "snapshot", workspace.state / "snapshot-unfinished"
     with workspace.alone("snapshot") as drafts:
-        history = workspace.history()
-        since = int(done.read_text()) if done.exists() else 0
-        if since == len(history.entries):
-            return
         # Only a killed snapshot leaves this, since they take turns.
-        unfinished = workspace.state / "snapshot-unfinished"
         if unfinished.exists():
             _clear_leftovers(workspace.root)
+        history = workspace.history()
+        since = int(done.read_text()) if done.exists() else 0
         unfinished.touch()
-
-        folders = list(dict.fromkeys(stored_folders(workspace, history, since)))
-        pointers = [folder.with_name(f"{folder.name}.dvc") for folder in folders]
-        with _repository(workspace, drafts) as repository:
-            if folders:
-                # Relinking would delete and restore the very files that `predict` may be reading.
-                repository.add([str(folder) for folder in folders], relink=False)
-        _commit(workspace, pointers, f"Ledger entry {len(history.entries)}: {history.entries[-1].hash}")
-        write_durably(done, str(len(history.entries)).encode())
+        if since != len(history.entries):
+            folders = list(dict.fromkeys(stored_folders(workspace, history, since)))
+            with open_repository(workspace, drafts) as repository:
+                _add(repository, folders)
+            message = f"Ledger entry {len(history.entries)}: {history.entries[-1].hash}"
+            _commit(workspace, [pointer_of(folder) for folder in folders], message)
+            write_durably(done, str(len(history.entries)).encode())
+        yield history, drafts
         unfinished.unlink()
+
+
+def _add(repository: Any, folders: Sequence[Path]) -> None:
+    """As `Repo.add`, less its reading of every other pointer: the ledger's folders cannot overlap."""
+    with repository.lock:
+        for folder in folders:
+            stage = repository.stage.create(
+                single_stage=True,
+                validate=False,
+                fname=str(pointer_of(folder)),
+                wdir=str(folder.parent),
+                outs=[folder.name],
+            )
+            # Relinking would delete and restore the very files that `predict` may be reading.
+            stage.add_outs(None, relink=False)
+            stage.dump()
+
+
+def push(workspace: Workspace, pointers: Sequence[Path], drafts: Path) -> None:
+    """Send what some pointers name to the remote."""
+    with open_repository(workspace, drafts) as repository, _transfer_errors():
+        repository.push([str(pointer) for pointer in pointers], remote=REMOTE)
+
+
+def pull(workspace: Workspace) -> None:
+    """Fetch what every pointer names from the remote, and put it in place."""
+    with (
+        workspace.alone("snapshot") as drafts,
+        open_repository(workspace, drafts) as repository,
+        _transfer_errors(),
+    ):
+        repository.pull(remote=REMOTE, force=True)
+
+
+@contextmanager
+def _transfer_errors() -> Iterator[None]:
+    from dvc.exceptions import CheckoutError, DownloadError, UploadError
+
+    try:
+        yield
+    except UploadError as error:
+        # DVC logs each cause, and raises only their number.
+        raise PassingError(f"{error}. Check that the remote can be reached and has room.") from error
+    except (CheckoutError, DownloadError) as error:
+        raise IntegrityError(
+            f"Some of the remote's files are missing, damaged or out of reach. {error}"
+        ) from error
 
 
 def _clear_leftovers(root: Path) -> None:
@@ -89,3 +158,6 @@ def _commit(workspace: Workspace, pointers: list[Path], message: str) -> None:
         tree = git.get_worktree()
         tree.stage([str(path.relative_to(root)) for path in kept])
         tree.commit(message.encode(), committer=AUTHOR, author=AUTHOR, sign=False, no_verify=True)
+
+
+_repository = open_repository

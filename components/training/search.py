@@ -1,11 +1,14 @@
 """The one Optuna search: a family's best settings on the validation rows. It resumes after a kill."""
 
 import json
+import math
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -36,17 +39,30 @@ class TrialLog(Protocol):
     def files(self, folder: Path) -> None: ...
 
 
+class Bench:
+    """Where fits run: in this process, one at a time."""
+
+    slots = 1
+
+    def fit(self, name: str, settings: Mapping[str, Any], dataset: Dataset, context: Context) -> Result:
+        return fit_once(name, settings, dataset, context)
+
+    def finish(self, name: str, model: Family[Any], dataset: Dataset, context: Context) -> Family[Any]:
+        return model.finish(dataset, context)
+
+
 @dataclass(frozen=True)
 class Search:
     family: str
     study: str
-    storage: str
+    storage: str | optuna.storages.BaseStorage
     fixed: Mapping[str, Any]
     trials: int
     log: Callable[[str, Mapping[str, Any]], AbstractContextManager[TrialLog]]
     """Opens the record of a trial, given its name and settings."""
     hopeless_below: float = 0
     """A family that is still under this accuracy with half its time gone is dropped."""
+    bench: Bench = field(default_factory=Bench)
 
 
 def megabytes(folder: Path) -> float:
@@ -68,8 +84,12 @@ def search(job: Search, dataset: Dataset, context: Context) -> tuple[Result, Fam
         def advance(share: float, left: int = left) -> None:
             context.progress((trials - left + share) / trials)
 
-        within = replace(context, deadline=time.time() + context.seconds_left() / left, progress=advance)
-        _run_trial(job, study, dataset, within, defaults=left == trials)
+        # The defaults go alone: they tell how long a trial takes.
+        at_once = min(left, job.bench.slots) if done else 1
+        seconds = context.seconds_left() / math.ceil(left / at_once)
+        within = replace(context, deadline=time.time() + seconds, progress=advance)
+        asked = [_ask(job, study, context.seed, defaults=left == trials) for _ in range(at_once)]
+        _each(partial(_run_trial, job, dataset, within), [trial for trial in asked if trial])
         advance(1)
 
     if not study.get_trials(states=(TrialState.COMPLETE,)):
@@ -78,8 +98,17 @@ def search(job: Search, dataset: Dataset, context: Context) -> tuple[Result, Fam
     folder = _folder(context, best.settings)
     if not (folder / "fitted").exists():
         # The study outlived its models, as when it is resumed on another machine.
-        best = fit_once(job.family, best.settings, dataset, replace(context, scratch=folder))
+        best = job.bench.fit(job.family, best.settings, dataset, replace(context, scratch=folder))
     return best, load_fitted(job.family, folder)
+
+
+def _each(run: Callable[[optuna.Trial], None], trials: Sequence[optuna.Trial]) -> None:
+    """A lone trial stays in this thread, where Ctrl-C reaches it."""
+    if len(trials) == 1:
+        run(trials[0])
+    elif trials:
+        with ThreadPoolExecutor(len(trials)) as threads:
+            list(threads.map(run, trials))
 
 
 def trials_of(job: Search) -> list[dict[str, Any]]:
@@ -115,20 +144,26 @@ def _folder(context: Context, settings: Mapping[str, Any]) -> Path:
     return context.scratch / hash_value(settings)[:12]
 
 
-def _run_trial(job: Search, study: optuna.Study, dataset: Dataset, context: Context, defaults: bool) -> None:
-    # Seeded by the count of finished trials, so that a resumed study tries what an unbroken one would.
-    finished = len(study.get_trials(states=(TrialState.COMPLETE, TrialState.PRUNED)))
-    study.sampler = optuna.samplers.TPESampler(seed=context.seed + finished, n_startup_trials=4)
+def _ask(job: Search, study: optuna.Study, seed: int, defaults: bool) -> optuna.Trial | None:
+    """The next trial, with its settings as an attribute. None if they have been tried."""
+    earlier = study.get_trials(states=(TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING))
+    # Seeded by the count of trials, so that a resumed study tries what an unbroken one would.
+    study.sampler = optuna.samplers.TPESampler(seed=seed + len(earlier), n_startup_trials=4)
     trial, family = study.ask(), find_family(job.family)
     suggested = {} if defaults else family.search_space(trial)
     settings = family.Settings.model_validate({**suggested, **job.fixed}).model_dump(mode="json")
-    for twin in study.get_trials(states=(TrialState.COMPLETE,)):
-        if twin.user_attrs["result"]["settings"] == settings:
-            study.tell(trial, state=TrialState.PRUNED)
-            return
+    if any(twin.user_attrs.get("settings") == settings for twin in earlier):
+        study.tell(trial, state=TrialState.PRUNED)
+        return None
+    trial.set_user_attr("settings", settings)
+    trial.set_user_attr("name", f"{job.family} trial {len(earlier) + 1}")
+    return trial
 
+
+def _run_trial(job: Search, dataset: Dataset, context: Context, trial: optuna.Trial) -> None:
+    study, settings = trial.study, trial.user_attrs["settings"]
     halfway = time.time() + context.seconds_left() / 2
-    with job.log(f"{job.family} trial {finished + 1}", settings) as log:
+    with job.log(trial.user_attrs["name"], settings) as log:
 
         def report(step: int, metrics: Mapping[str, float]) -> None:
             log.metrics(metrics, step)
@@ -139,7 +174,7 @@ def _run_trial(job: Search, study: optuna.Study, dataset: Dataset, context: Cont
 
         context = replace(context, scratch=_folder(context, settings), report=report)
         try:
-            result = fit_once(job.family, settings, dataset, context)
+            result = job.bench.fit(job.family, settings, dataset, context)
         except optuna.TrialPruned:
             study.tell(trial, state=TrialState.PRUNED)
             return
@@ -162,12 +197,7 @@ def fit_once(name: str, settings: Mapping[str, Any], dataset: Dataset, context: 
     answered = time.perf_counter()
     right = sum(model.classes[guess] == label for guess, label in zip(best, rows["label"], strict=True))
 
-    draft = context.scratch / "draft"
-    shutil.rmtree(draft, ignore_errors=True)
-    (draft / "model").mkdir(parents=True)
-    model.save(draft / "model")
-    (draft / "provenance.json").write_text(model.provenance.model_dump_json())
-    settle(draft, context.scratch / "fitted")
+    save_fitted(model, context.scratch)
     return Result(
         family=name,
         settings=dict(settings),
@@ -176,6 +206,15 @@ def fit_once(name: str, settings: Mapping[str, Any], dataset: Dataset, context: 
         rows_per_second=round(rows.height / (answered - fitted)),
         megabytes=round(megabytes(context.scratch / "fitted"), 2),
     )
+
+
+def save_fitted(model: Family[Any], scratch: Path) -> None:
+    draft = scratch / "draft"
+    shutil.rmtree(draft, ignore_errors=True)
+    (draft / "model").mkdir(parents=True)
+    model.save(draft / "model")
+    (draft / "provenance.json").write_text(model.provenance.model_dump_json())
+    settle(draft, scratch / "fitted")
 
 
 def load_fitted(name: str, scratch: Path) -> Family[Any]:
