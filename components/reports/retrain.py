@@ -55,10 +55,10 @@ class Score:
 
     @classmethod
     def of(cls, name: str, right: pl.Series, products: int) -> "Score":
-        accuracy, pull = right.sum() / len(right), Z**2 / products
+        accuracy, pull = int(right.sum()) / len(right), Z**2 / products
         middle = (accuracy + pull / 2) / (1 + pull)
         reach = math.sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4) / (1 + pull)
-        return cls(name, float(accuracy), max(middle - reach, 0), min(middle + reach, 1))
+        return cls(name, accuracy, max(middle - reach, 0), min(middle + reach, 1))
 
 
 @dataclass(frozen=True)

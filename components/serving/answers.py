@@ -23,7 +23,7 @@ def load_model(workspace: Workspace, version: Version) -> Model:
 
 def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFrame:
     """A table's rows as a model takes them. A row that could not be read is empty, and so goes to review."""
-    texts = [table.column(name) for name in inputs.text] or [pl.lit("")]
+    texts = [pl.lit(table.column(name)) for name in inputs.text] or [pl.lit("")]
     readable = table.problems.is_null()
     columns = {
         "text": pl.when(readable).then(pl.concat_str(texts, separator=" ", ignore_nulls=True)).fill_null("")
@@ -31,7 +31,7 @@ def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFr
     if inputs.image:
         names = table.column(inputs.image) if table.has(inputs.image) else table.problems.clear(len(readable))
         columns["image"] = pl.when(readable).then(locate(names, photos))
-    return pl.select(**columns)
+    return pl.select(column.alias(name) for name, column in columns.items())
 
 
 def required_columns(inputs: Inputs) -> list[str]:

@@ -56,7 +56,8 @@ class Precedents:
         # The vectorizer refuses an empty list, and an empty text has no precedents.
         asked = self._vectorizer.transform(self._documents(texts, clients) or [("", None)])
         found = sp_matmul_topn(asked, self._by_word, top_n=count, sort=True).tocoo()
-        return self.rows[found.col].with_columns(
+        rows: pl.DataFrame = self.rows[found.col]
+        return rows.with_columns(
             position=found.row.astype(np.int64),
             rank=np.arange(found.nnz) - np.searchsorted(found.row, found.row) + 1,
             similarity=found.data.astype(np.float64).round(3),
