@@ -1,6 +1,7 @@
 """Networks as ONNX graphs: export, int8, and running them without torch."""
 
 import io
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -90,6 +91,7 @@ class Session:
 
     def __init__(self, graph: bytes) -> None:
         require("onnxruntime")
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

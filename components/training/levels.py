@@ -191,9 +191,11 @@ class LevelLesson(Lesson):
         self.validation_tokens, self.validation_targets = validation.tokens, level.targets(validation.rows)
         self.syllabus = np.flatnonzero(self.targets != UNKNOWN)
         """The rows of one epoch."""
+        self.untaught = self.syllabus[:0]
+        """Further rows, which only give their classes a start."""
 
     def prepare(self) -> None:
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.targets != UNKNOWN))
+        rows = np.random.default_rng(0).permutation(np.union1d(self.syllabus, self.untaught))
         blank = self.head.blank()[self.targets[rows]]
         if blank.any():
             turns = pl.DataFrame({"class": self.targets[rows]}).select(pl.int_range(pl.len()).over("class"))

@@ -87,6 +87,15 @@ def test_a_warm_start_learns_a_new_class_and_keeps_the_old(model, settings, tmp_
     assert accuracy(child, UNSEEN) > 0.95
 
 
+def test_a_warm_start_does_not_take_descriptions_for_new_rows(model, settings, tmp_path):
+    def steps(descriptions, folder):
+        context = context_in(folder, parent=model, parent_groups=frozenset(TRAIN["group"]))
+        dataset = Dataset(TRAIN, TRAIN.clear(), descriptions)
+        return HftBert.fit(dataset, settings, context).provenance.steps["leaves"]
+
+    assert steps(goods(200, seed=7), tmp_path / "with") == steps(TRAIN.clear(), tmp_path / "without")
+
+
 @pytest.mark.parametrize("changes", [{"flat": True}, {"layers": 1}, {"epochs": 13}])
 def test_an_unsuitable_parent_is_not_used(model, settings, tmp_path, changes):
     context = context_in(tmp_path, parent=model)

@@ -29,7 +29,6 @@ class Card(BaseModel):
     classes: list[str]
     provenance: Provenance
     settings: HftBertSettings
-    encoder: str
     config: dict[str, Any]
     """The encoder's architecture, as transformers describes it."""
     epochs: float

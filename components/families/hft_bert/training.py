@@ -5,14 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 from numpy.typing import NDArray
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ...features.onnx_models import export, quantize
 from ...features.pretrained import Pretrained
-from ...features.token_models import TokenModel
-from ...training.decisions import Decisions
+from ...features.token_models import TokenModel, Tokens
+from ...training.hardware import training_flops
 from ...training.levels import Level, LevelLesson, Texts, TokenVectors, levels_of, with_share
 from ...training.runner import Plan, train
 from ..base import Context, Dataset, Provenance
@@ -23,6 +24,10 @@ from .starts import Start, described_rows
 
 UPPER_LEVELS_SHARE = 0.12
 """Of the time, at most."""
+SHORTEST_STAGE_SECONDS = 3
+"""An upper level with less time would spend it all on starting."""
+UNTAUGHT_SHARE = 0.15
+"""Of the time, at most, for reading the descriptions of codes that no row uses."""
 INT8_TOLERANCE = 0.005
 FEWEST_WARM_ROWS = 500
 """A handful of new rows still gets enough steps to be learned."""
@@ -34,14 +39,22 @@ def fine_tune(
     start: Start, dataset: Dataset, settings: HftBertSettings, context: Context
 ) -> tuple[Card, Splitter, TokenModel, Weights]:
     origin, decisions = start.origin, start.decisions
-    parent = origin if isinstance(origin, HftBert) else None
+    started, cpu_started = time.time(), time.process_time()
     torch.manual_seed(context.seed)
-    model, table, splitter = (
-        _reopen(origin) if isinstance(origin, HftBert) else _load(origin, start.layers, settings)
-    )
+    if isinstance(origin, HftBert):
+        parent, pretrained = origin, origin.provenance.pretrained
+        model, table, splitter = _reopen(origin)
+    else:
+        parent, pretrained = None, {origin.name: origin.sha256}
+        model, table, splitter = _load(origin, start.layers, settings)
     texts, validation = Texts.of(dataset, splitter)
     encoder = PackedEncoder(model, TokenVectors(table, [texts, validation]))
     *upper_levels, leaves = levels_of(texts.rows, flat=settings.flat or parent is not None)
+
+    # Loading has shown how much other work slows this machine.
+    crowding = float(np.clip((time.time() - started) / (time.process_time() - cpu_started), 1, 5))
+    export_seconds = 1 + 2e-7 * _size(encoder) + 2 * _reading_seconds(encoder, validation.tokens, context)
+    context = replace(context, deadline=context.deadline - crowding * export_seconds)
 
     def lesson_on(level: Level) -> LevelLesson:
         lesson = LevelLesson(encoder, level, texts, validation, settings.dropout, settings.token_dropout)
@@ -53,42 +66,42 @@ def fine_tune(
         rows=0,
         epochs=settings.epochs,
         batch_size=settings.batch_size or (32 if len(texts.rows) < 20_000 else 64),
-        # Wide and deep encoders bear only small steps: 3e-4 for a MiniLM of 6 layers, 7e-5 for BERT.
+        # Wide and deep encoders bear only small steps: 2.6e-4 for a MiniLM of 6 layers, 6.5e-5 for BERT.
         learning_rate=settings.learning_rate or 0.1 / (encoder.width * max(1, start.layers / 6)),
         learning_rates={"head.": 2e-3, "tokens.": 1e-3},
     )
-    training = replace(context, deadline=context.deadline - _export_seconds(encoder, validation))
     for level in upper_levels:
-        if decisions.settle(f"{level.name}_taught", training.seconds_left() > 0):
+        stage = with_share(context, UPPER_LEVELS_SHARE / len(upper_levels))
+        if decisions.settle(f"{level.name}_taught", stage.seconds_left() > crowding * SHORTEST_STAGE_SECONDS):
             lesson = lesson_on(level)
-            upper = replace(plan, name=level.name, rows=len(lesson.syllabus), epochs=settings.upper_epochs)
-            upper = replace(upper, checks=0)
-            stage = with_share(training, UPPER_LEVELS_SHARE / len(upper_levels))
+            rows = len(lesson.syllabus)
+            upper = replace(plan, name=level.name, rows=rows, epochs=settings.upper_epochs, checks=0)
             decisions.steps |= train(lesson, upper, replace(stage, progress=lambda share: None)).steps
 
     lesson = lesson_on(leaves)
     epoch = len(lesson.syllabus)
     if parent:
         _inherit_head(lesson, leaves, parent)
-        lesson.syllabus = _new_rows_and_replay(lesson, texts, settings, context)
+        lesson.syllabus = _new_rows_and_replay(lesson, dataset.train, settings, context)
         plan = replace(plan, epochs=1, checks=1, learning_rate=plan.learning_rate / 2)
-    outcome = train(lesson, replace(plan, rows=len(lesson.syllabus)), training)
+    untaught = _rows_of_untaught_classes(lesson)
+    seconds = crowding * _reading_seconds(encoder, [texts.tokens[row] for row in untaught], context)
+    if decisions.settle("untaught_classes", seconds < UNTAUGHT_SHARE * context.seconds_left()):
+        lesson.untaught = untaught
+    outcome = train(lesson, replace(plan, rows=len(lesson.syllabus)), context)
     decisions.steps |= outcome.steps
 
     served, weights = _export(lesson)
     if settings.int8 == "auto" and outcome.score is not None:
-        served = _int8_if_as_good(served, lesson, outcome.score, decisions, context)
+        small = TokenModel(served.table, quantize(served.graph))
+        answers = small.probabilities(validation.tokens).argmax(axis=1)
+        lost = outcome.score - float(np.mean(answers == lesson.validation_targets))
+        context.report(0, {"int8_accuracy_lost": lost})
+        served = small if decisions.settle("int8", lost < INT8_TOLERANCE) else served
     card = Card(
         classes=leaves.classes,
-        provenance=Provenance(
-            pretrained=origin.provenance.pretrained
-            if isinstance(origin, HftBert)
-            else {origin.name: origin.sha256},
-            steps=decisions.steps,
-            from_parent=parent is not None,
-        ),
+        provenance=Provenance(pretrained=pretrained, steps=decisions.steps, from_parent=parent is not None),
         settings=settings,
-        encoder=origin.card.encoder if isinstance(origin, HftBert) else origin.name,
         config=model.config.to_diff_dict(),
         epochs=outcome.steps[leaves.name] * plan.batch_size / epoch + (parent.card.epochs if parent else 0),
     )
@@ -120,11 +133,16 @@ def _reopen(parent: HftBert) -> tuple[Any, NDArray[Any], Splitter]:
 
 
 def _with_fewer_descriptions(lesson: LevelLesson, own_rows: int) -> NDArray[np.int64]:
-    """A whole nomenclature would swamp a small dataset. The rest still give their classes a start."""
+    """A whole nomenclature would swamp a small dataset. Classes that the rows use come first."""
     own, described = np.split(lesson.syllabus, [np.searchsorted(lesson.syllabus, own_rows)])
     described = np.random.default_rng(0).permutation(described)
     unused = ~np.isin(lesson.targets[described], lesson.targets[own])
     return np.concatenate([own, described[np.argsort(unused, kind="stable")][: described_rows(own_rows)]])
+
+
+def _rows_of_untaught_classes(lesson: LevelLesson) -> NDArray[np.int64]:
+    untaught = np.setdiff1d(np.flatnonzero(lesson.head.blank()), lesson.targets[lesson.syllabus])
+    return np.flatnonzero(np.isin(lesson.targets, untaught))
 
 
 def _inherit_head(lesson: LevelLesson, leaves: Level, parent: HftBert) -> None:
@@ -137,11 +155,11 @@ def _inherit_head(lesson: LevelLesson, leaves: Level, parent: HftBert) -> None:
 
 
 def _new_rows_and_replay(
-    lesson: LevelLesson, texts: Texts, settings: HftBertSettings, context: Context
+    lesson: LevelLesson, own: pl.DataFrame, settings: HftBertSettings, context: Context
 ) -> NDArray[np.int64]:
     rows = lesson.syllabus
-    learned = np.array([group in context.parent_groups for group in texts.rows["group"][rows]])
-    is_new = ~learned | lesson.head.blank()[lesson.targets[rows]]
+    unlearned = np.flatnonzero([group not in context.parent_groups for group in own["group"]])
+    is_new = np.isin(rows, unlearned) | lesson.head.blank()[lesson.targets[rows]]
     new, old = rows[is_new], np.random.default_rng(context.seed).permutation(rows[~is_new])
     replayed = min(
         settings.replay * max(settings.warm_epochs * len(new), FEWEST_WARM_ROWS),
@@ -151,10 +169,12 @@ def _new_rows_and_replay(
     return syllabus if len(syllabus) else old[:1]
 
 
-def _export_seconds(encoder: PackedEncoder, validation: Texts) -> float:
-    """A rough price of tracing, quantising and checking, on a machine that has other work too."""
-    millions = sum(parameter.numel() for parameter in encoder.model.parameters()) / 1e6
-    return 1 + millions * (0.3 + 8e-6 * sum(map(len, validation.tokens)))
+def _size(encoder: PackedEncoder) -> int:
+    return sum(parameter.numel() for parameter in encoder.model.parameters())
+
+
+def _reading_seconds(encoder: PackedEncoder, rows: list[Tokens], context: Context) -> float:
+    return 2 * _size(encoder) * sum(map(len, rows)) / training_flops(context)
 
 
 def _export(lesson: LevelLesson) -> tuple[TokenModel, Weights]:
@@ -167,15 +187,3 @@ def _export(lesson: LevelLesson) -> tuple[TokenModel, Weights]:
         if not name.startswith("encoder.tokens.")
     }
     return TokenModel(table, graph), weights
-
-
-def _int8_if_as_good(
-    served: TokenModel, lesson: LevelLesson, accuracy: float, decisions: Decisions, context: Context
-) -> TokenModel:
-    if not decisions.settle("int8_tried", time.time() < context.deadline):
-        return served
-    small = TokenModel(served.table, quantize(served.graph))
-    best = small.probabilities(lesson.validation_tokens).argmax(axis=1)
-    loss = accuracy - float(np.mean(best == lesson.validation_targets))
-    context.report(0, {"int8_accuracy_lost": loss})
-    return small if decisions.settle("int8", loss < INT8_TOLERANCE) else served

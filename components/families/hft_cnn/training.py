@@ -91,5 +91,5 @@ def _word_vectors(
     table = random.normal(0, 0.03, (len(lexicon.words), settings.vector_size))
     if learned.words:
         centred = learned.matrix - learned.matrix.mean(axis=0)
-        table[np.searchsorted(lexicon.words, learned.words)] += 0.1 * centred / centred.std()
+        table[np.searchsorted(lexicon.words, learned.words)] += 0.04 * centred / centred.std()
     return table
