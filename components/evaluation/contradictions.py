@@ -89,8 +89,8 @@ def noise(scored: pl.DataFrame) -> Suspicion | None:
     clearest = products.top_k(products.height // 10, by=["top_confidence", "group"])
     contradicted = clearest.filter(thought != said).height
     if _chance_of(contradicted, clearest.height, TOLERATED_AMONG_CLEAREST) < SIGNIFICANCE:
-        reason = f"Even of its {clearest.height:,} clearest products, {contradicted:,} are labelled unlike the rest."
-        return Suspicion(reason, disagrees)
+        count = f"{contradicted:,} of its {clearest.height:,} clearest products"
+        return Suspicion(f"Even {count} are labelled unlike similar ones.", disagrees)
     return None
 
 

@@ -1,0 +1,28 @@
+"""The family in docs/families/writing.md, installed from outside."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from tests.site import declarations
+
+PAGE = Path(__file__).parents[2] / "docs" / "families" / "writing.md"
+
+
+def test_the_documented_family_becomes_a_champion(site, tmp_path, monkeypatch):
+    code, entry_point = re.findall(r"```\w+\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    installed = tmp_path / "packages" / "first_word-1.dist-info"
+    installed.mkdir(parents=True)
+    (installed.parent / "first_word.py").write_text(code)
+    (installed / "METADATA").write_text("Name: first-word\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text(
+        "[douane.families]\n" + entry_point.splitlines()[1].replace('"', "")
+    )
+    monkeypatch.syspath_prepend(installed.parent)
+    site.init(declarations(1000).with_columns(pl.col("text").str.split(" ").list.reverse().list.join(" ")))
+
+    outcome = site.retrain("--family", "first-word")
+
+    assert (outcome["decision"], outcome["family"]) == ("promoted", "first-word")
+    assert site.predict(pl.DataFrame({"text": ["espresso beans"]}))["predicted"][0] == "090121"
