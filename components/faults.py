@@ -2,10 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 from .errors import DouaneError
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 SECRET_VARIABLE = re.compile(r"PASSWORD|SECRET|TOKEN|AUTH_STRING|API_KEY|SIGNING_KEY|DOUANE_NOTIFY")
 SHORTEST_SECRET = 8
@@ -64,22 +68,23 @@ def described(error: BaseException) -> str:
     return redacted(str(error) if isinstance(error, DouaneError) else f"{type(error).__name__}: {error}")
 
 
-@contextmanager
-def explained() -> Iterator[None]:
-    """Prefect stores and logs what is raised, so no secret may be in it. Also a decorator."""
-    try:
-        yield
-    except DouaneError:
-        raise
-    except Exception as error:
-        if is_passing(error):
-            raise PassingError(
-                f"A server did not answer. Nothing is lost: try again when it is back. {described(error)}"
-            ) from None
-        if _status(error) in (401, 403):
-            raise DouaneError(
-                f"A server refused the account. Check the passwords in the environment. {described(error)}"
-            ) from None
-        if redacted(str(error)) != str(error):
-            raise DouaneError(described(error)) from None
-        raise
+def explained(function: Callable[P, R]) -> Callable[P, R]:
+    """Makes a server's fault a plain message. Prefect stores what is raised, so no secret may be in it."""
+
+    @wraps(function)
+    def explaining(*arguments: P.args, **options: P.kwargs) -> R:
+        try:
+            return function(*arguments, **options)
+        except DouaneError:
+            raise
+        except Exception as error:
+            reason = described(error)
+            if is_passing(error):
+                raise PassingError(f"A server did not answer. Nothing is lost: try later. {reason}") from None
+            if _status(error) in (401, 403):
+                raise DouaneError(f"A server refused the environment's password or key. {reason}") from None
+            if redacted(str(error)) != str(error):
+                raise DouaneError(reason) from None
+            raise
+
+    return explaining

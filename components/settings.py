@@ -202,6 +202,9 @@ class OperationsSettings(Section):
         from cronsim import CronSim, CronSimError
 
         try:
+            # Libraries differ on where a sixth field goes.
+            if len(self.schedule.split()) != 5:
+                raise CronSimError
             next(CronSim(self.schedule, datetime.now(ZoneInfo(self.timezone))))
         except (CronSimError, StopIteration) as error:
             raise InputError(

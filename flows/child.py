@@ -1,6 +1,7 @@
 """The processes under `douane up`: `python -m douane.flows.child ROLE WORKSPACE [SOCKET | RUN]`."""
 
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -30,30 +31,33 @@ def mlflow(workspace: Workspace, descriptor: str) -> None:
 
 def worker(workspace: Workspace) -> None:
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")  # It comes round again anyway.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from .worker import Worker
 
     Worker(workspace.root).work()
 
 
 def run(workspace: Workspace, run_id: str) -> None:
-    # Prefect's pages show each run's log.
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "INFO")
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    engine.quieten(stored="INFO")
     try:
-        with explained(), sole_run(workspace):
-            from prefect import get_client
-            from prefect.flow_engine import run_flow
-
-            from .retrain import retrain
-
-            with get_client(sync_client=True) as client:
-                flow_run = client.read_flow_run(UUID(run_id))
-            run_flow(retrain, flow_run, parameters=flow_run.parameters | {"root": str(workspace.root)})
+        _run(workspace, UUID(run_id))
     except Exception as error:
         say(f"Error: {described(error)}")
         with suppress(OSError):
             failure_file(workspace).write_text(described(error))
         sys.exit(os.EX_TEMPFAIL if is_passing(error) else 1)
+
+
+@explained
+def _run(workspace: Workspace, run_id: UUID) -> None:
+    from prefect import get_client
+    from prefect.flow_engine import run_flow
+
+    from .retrain import retrain
+
+    with sole_run(workspace), get_client(sync_client=True) as client:
+        flow_run = client.read_flow_run(run_id)
+        run_flow(retrain, flow_run, parameters=flow_run.parameters | {"root": str(workspace.root)})
 
 
 ROLES: dict[str, Callable[..., None]] = {role.__name__: role for role in (prefect, mlflow, worker, run)}

@@ -40,7 +40,7 @@ def open_bench(training: TrainingSettings, budget: float) -> Iterator[Bench]:
 
     # Connected here, since the runner would start a cluster of its own for the address `auto`.
     with ray.init(address, logging_level="ERROR", log_to_driver=False), RayTaskRunner() as runner:
-        needs, slots = _share([node["Resources"] for node in ray.nodes() if node["Alive"]], training)
+        needs, slots = share_of([node["Resources"] for node in ray.nodes() if node["Alive"]], training)
         with remote_options(**needs):
             in_flow = contextvars.copy_context()
 
@@ -52,7 +52,7 @@ def open_bench(training: TrainingSettings, budget: float) -> Iterator[Bench]:
         yield Away(send, slots)
 
 
-def _share(nodes: list[dict[str, float]], training: TrainingSettings) -> tuple[dict[str, Any], int]:
+def share_of(nodes: list[dict[str, float]], training: TrainingSettings) -> tuple[dict[str, Any], int]:
     """What one fit asks for, and how many can run at once. A fit uses every core that it is given."""
     any_gpu = any(node.get("GPU") for node in nodes)
     on_gpu = training.accelerator in ("gpu", "cuda") or (training.accelerator == "auto" and any_gpu)

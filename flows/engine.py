@@ -26,9 +26,15 @@ def client_settings(listener: socket.socket, account: str) -> dict[str, str]:
     }
 
 
+def quieten(stored: str) -> None:
+    """Keep Prefect off the terminal, unless the user asks for it. `stored` is the level of a run's log."""
+    if "PREFECT_LOGGING_LEVEL" not in os.environ:
+        os.environ.update(PREFECT_LOGGING_LEVEL=stored, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+
+
 def connect(workspace: Workspace) -> None:
     """Call it before Prefect is imported, which is when Prefect reads the environment."""
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
+    quieten(stored="CRITICAL")
     if not os.environ.get("PREFECT_API_URL"):
         os.environ.update(
             PREFECT_SERVER_API_BLOCKS_REGISTER_ON_START="false",

@@ -37,11 +37,11 @@ R = TypeVar("R")
 
 def uncached(function: Callable[P, R]) -> Task[P, R]:
     """The ledger knows what is done already. Prefect's cache would go by file names."""
-    return task(explained()(function), cache_policy=NO_CACHE, persist_result=False)
+    return task(explained(function), cache_policy=NO_CACHE, persist_result=False)
 
 
 @flow(name="retrain", persist_result=False)
-@explained()
+@explained
 def retrain(
     root: str,
     model: str | None = None,
@@ -77,7 +77,7 @@ def retrain(
     return outcomes
 
 
-@explained()
+@explained
 def _retrain_model(
     workspace: Workspace, name: str, families: list[str], budget: float, force: bool, unattended: bool
 ) -> Outcome:

@@ -35,6 +35,7 @@ from .up import failure_file
 
 TICK_SECONDS = 1
 CHORES_SECONDS = 60
+GRACE_SECONDS = 5
 PATIENCE_SECONDS = 120
 """How long a server may be out of reach before someone is told."""
 ATTEMPTS = 3
@@ -105,17 +106,24 @@ class Worker:
         process = processes.spawn("douane.flows.child", ["run", self.workspace.root, run.id])
         try:
             cancelled = self._wait(process, run)
-        finally:
-            processes.stop(process)
+        except SystemExit:
+            processes.stop(process, GRACE_SECONDS)
+            with suppress(Exception):  # Or else the next run will.
+                self._close(run, "`douane up` was stopped. The next run takes up the work.", cancelled=True)
+            raise
+        processes.stop(process, GRACE_SECONDS)
         if cancelled or process.returncode == 0:
             self.trigger.ended()
             self._troubles.pop("run", None)
             say(f"Run {run.name} {'was cancelled' if cancelled else 'is done'}.")
         else:
             self._failed(run, process.returncode)
+        self._close(run, f"Its process ended with status {process.returncode}.", cancelled)
+
+    def _close(self, run: FlowRun, message: str, cancelled: bool) -> None:
         state = self.client.read_flow_run(run.id).state
         if not (state and state.is_final()):
-            runs.close(self.client, run.id, f"Its process ended with status {process.returncode}.", cancelled)
+            runs.close(self.client, run.id, message, cancelled)
 
     def _wait(self, process: subprocess.Popen[bytes], run: FlowRun) -> bool:
         """Until the process ends, or someone cancels the run in Prefect. Returns whether they did."""

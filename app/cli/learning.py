@@ -61,7 +61,7 @@ def init(
 
 
 @commands.command()
-@explained()
+@explained
 def ingest(files: Annotated[list[Path], Argument(metavar="FILE...")]) -> None:
     """Accept or quarantine each file."""
     from ...components.data import batches
@@ -88,7 +88,7 @@ def retrain(
     terminal.show([outcome.model_dump() for outcome in outcomes], "\n".join(map(summary, outcomes)))
 
 
-@explained()
+@explained
 def run_cycle(
     workspace: Workspace,
     model: str | None = None,

@@ -44,7 +44,7 @@ def up(
 
 
 @commands.command()
-@explained()
+@explained
 def backup() -> None:
     """Bring the remote up to date. Every retrain and decision does that too."""
     from ...components.operations.backup import back_up
@@ -63,7 +63,7 @@ def backup() -> None:
 
 
 @commands.command()
-@explained()
+@explained
 def recover(remote: Annotated[str, Argument(help="The lost workspace's `remote`.")]) -> None:
     """Make a lost workspace again, in the new folder that -C names, and verify all of it."""
     from ...components.cycle.views import update_views

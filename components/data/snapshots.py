@@ -158,6 +158,3 @@ def _commit(workspace: Workspace, pointers: list[Path], message: str) -> None:
         tree = git.get_worktree()
         tree.stage([str(path.relative_to(root)) for path in kept])
         tree.commit(message.encode(), committer=AUTHOR, author=AUTHOR, sign=False, no_verify=True)
-
-
-_repository = open_repository

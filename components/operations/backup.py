@@ -9,6 +9,7 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from ..audit.history import History
 from ..audit.ledger import Entry, public_keys
 from ..audit.predictions import PredictionLog
 from ..audit.seals import digest, expired_before
+from ..data.inbox import stamp_of
 from ..data.snapshots import pointer_of, push, snapshot_taken, stored_folders
 from ..errors import DouaneError, IntegrityError
 from ..files import canonical, hash_file
@@ -142,10 +144,11 @@ def _gather(
             draft.write_bytes(content)
         return name, kept
 
-    def large(path: Path, size: int) -> tuple[str, Kept]:
+    def large(path: Path, size: int, only_grows: bool = False) -> tuple[str, Kept]:
         name, draft = draft_of(path)
-        if name in old.files and old.files[name].size == size:
-            return name, old.files[name]
+        kept = old.files.get(name)
+        if kept and kept.size == size and (only_grows or _hash(path, stamp_of(path)) == kept.sha256):
+            return name, kept
         with shutil.copyfile(path, draft).open("r+b") as file:
             file.truncate(size)
         return name, Kept(sha256=hash_file(draft), size=size)
@@ -168,7 +171,13 @@ def _gather(
         size, kept = log.committed_bytes(day), old.files.get(logged.get(day, ""))
         if kept and kept.size != size and digest(log.file(day), 0, kept.size) != kept.sha256:
             raise _forked(workspace.settings.operations.remote or "", f"answers of {day}")
-        yield large(log.file(day), size)
+        yield large(log.file(day), size, only_grows=True)
+
+
+@lru_cache(maxsize=4096)
+def _hash(path: Path, stamp: object) -> str:
+    """The worker backs up every minute, and the quarantine may hold gigabytes."""
+    return hash_file(path)
 
 
 def _settings_files(workspace: Workspace) -> Iterator[Path]:

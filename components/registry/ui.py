@@ -5,6 +5,7 @@ import hmac
 import os
 import re
 import socket
+import warnings
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -42,7 +43,8 @@ def serve_ui(workspace: Workspace, listener: socket.socket, account: str) -> Non
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = Store(workspace).uri
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = (workspace.root / "mlruns").as_uri()
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-    from mlflow.server.fastapi_app import app
+    with warnings.catch_warnings(action="ignore"):  # About MLflow's own use of Starlette.
+        from mlflow.server.fastapi_app import app
 
     config = uvicorn.Config(read_only(app, account), log_level="error", lifespan="off", ws="none")
     uvicorn.Server(config).run([listener])

@@ -5,7 +5,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -107,8 +107,12 @@ def _each(run: Callable[[optuna.Trial], None], trials: Sequence[optuna.Trial]) -
     if len(trials) == 1:
         run(trials[0])
     elif trials:
-        with ThreadPoolExecutor(len(trials)) as threads:
-            list(threads.map(run, trials))
+        # Not as a context manager, which would make Ctrl-C wait for them.
+        threads = ThreadPoolExecutor(len(trials))
+        running = [threads.submit(run, trial) for trial in trials]
+        threads.shutdown(wait=False)
+        for ended in wait(running).done:
+            ended.result()
 
 
 def trials_of(job: Search) -> list[dict[str, Any]]:
