@@ -5,19 +5,20 @@ from typing import Any
 from ..audit.records import Screening, Version
 from ..reports.pages import percent, plain
 
-ON_TIMELINE = {
-    "accuracy": "quality/right",
-    "accepted_precision": "quality/right_when_accepted",
-    "accepted_share": "accepted/share",
+# The UI makes a section of what precedes the slash, sorts the sections, and titles each chart with the rest.
+CHARTS = {
+    "accuracy": "1 Quality/Right answers",
+    "accepted_precision": "1 Quality/Right among accepted",
+    "accepted_share": "2 Accepted/Share accepted",
 }
 TIMELINE = """\
 Open **Model metrics** for the charts. A step is an entry in the ledger; a chart can show dates instead.
 
-- **quality** and **accepted**: `on_new_files` is the champion on each file as it arrived, before it learned \
-from it. `on_holdout` is the champion on the rows kept back to test it.
-- **drift**: how unlike the holdout each new file was. Above 0.1 is notable.
-- **data**: the new rows in each file, and all the rows that the champion learned from.
-- **champion**: the version in service. It falls at a rollback."""
+- **Quality** and **Accepted**: "on new files" is the champion on each file as it arrived, before learning \
+from it. "On the holdout" is the champion on the rows kept back to test it.
+- **Drift**: how unlike the holdout each new file was. Above 0.1 is notable.
+- **Data**: the new rows in each file, and all the rows that the champion learned from.
+- **Champion**: the version in service. It falls at a rollback."""
 
 
 def about_model(name: str, settings: dict[str, Any]) -> str:
@@ -44,17 +45,22 @@ def about_version(version: Version, ruling: str | None = None) -> str:
 
 
 def champion_points(champion: Version) -> dict[str, float]:
-    return _points(champion.metrics, "on_holdout") | {
-        "champion/version": champion.version,
-        "data/training_rows": champion.metrics["training_rows"],
+    return _points(champion.metrics, "on the holdout") | {
+        "4 Data/Rows learned from": champion.metrics["training_rows"],
+        "5 Champion/Version in service": champion.version,
     }
 
 
 def file_points(screening: Screening) -> dict[str, float]:
-    metrics = screening.metrics
-    drift = {name.replace("_", "/", 1): value for name, value in metrics.items() if name.startswith("drift_")}
-    return _points(metrics, "on_new_files") | drift | {"data/new_rows": screening.new_rows}
+    drift = {
+        f"3 Drift/Drift in {name.removeprefix('drift_')}": value
+        for name, value in screening.metrics.items()
+        if name.startswith("drift_")
+    }
+    return (
+        _points(screening.metrics, "on new files") | drift | {"4 Data/New rows in a file": screening.new_rows}
+    )
 
 
 def _points(metrics: dict[str, float], where: str) -> dict[str, float]:
-    return {f"{chart}_{where}": metrics[name] for name, chart in ON_TIMELINE.items() if name in metrics}
+    return {f"{chart} {where}": metrics[name] for name, chart in CHARTS.items() if name in metrics}

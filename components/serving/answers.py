@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from ..audit.records import Version
@@ -45,7 +46,10 @@ class Answerer:
     version: int
 
     def answer(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return self.model.assess(rows).select(*ANSWER, model_version=pl.lit(self.version, pl.Int64))
+        # Without expressions: for a few rows, running one costs more than the linear model does.
+        assessed = self.model.assess(rows)
+        version = pl.Series("model_version", np.full(assessed.height, self.version, np.int64))
+        return pl.DataFrame([*map(assessed.get_column, ANSWER), version])
 
     def warm_up(self) -> None:
         """The first answer loads and compiles, which no caller should wait for."""

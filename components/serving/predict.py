@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 
@@ -17,8 +16,6 @@ from ..errors import InputError
 from ..progress import step
 from ..workspace import Workspace
 from .answers import Answerer, inputs_of, load_model, required_columns
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -48,14 +45,10 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
     data, log = workspace.settings.data, PredictionLog(workspace)
     client = data.client if precedents else None
 
-    def read() -> Iterator[tuple[Table, pl.DataFrame]]:
-        for table in read_chunks(path, required_columns(inputs) + ([client] if client else [])):
-            yield table, inputs_of(table, inputs, photos)
-
     def answered() -> Iterator[pl.DataFrame]:
-        for table, rows, answers in _ahead(
-            (table, rows, answerer.answer(rows)) for table, rows in _ahead(read())
-        ):
+        for table in _ahead(read_chunks(path, required_columns(inputs) + ([client] if client else []))):
+            rows = inputs_of(table, inputs, photos)
+            answers = answerer.answer(rows)
             answers = answers.hstack([log.record(name, answers, declaration_ids(table, data))])
             if archive:
                 clients = table.column(client) if client else None
@@ -70,13 +63,13 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
     return tally
 
 
-def _ahead(items: Iterator[T]) -> Iterator[T]:
-    """Make each item in another thread while the one before is used."""
+def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
+    """Read each chunk in another thread while the one before is answered."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(lambda: next(items, None))
-        while (item := coming.result()) is not None:
-            coming = thread.submit(lambda: next(items, None))
-            yield item
+        coming = thread.submit(lambda: next(tables, None))
+        while (table := coming.result()) is not None:
+            coming = thread.submit(lambda: next(tables, None))
+            yield table
 
 
 def _beside(cells: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:

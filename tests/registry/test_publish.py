@@ -93,9 +93,13 @@ def test_a_retrain_is_a_described_run_with_its_trials_data_and_report(trained):
     }
     assert "Predicts code from text" in client.get_registered_model("code").description
     assert outcome["reason"] in client.get_model_version("code", "2").description
-    assert chart(trained, "data/new_rows") == [2000, 300]
-    assert len(chart(trained, "drift/words")) == len(chart(trained, "quality/right_on_new_files")) == 1
-    assert len(chart(trained, "accepted/share_on_holdout")) == 2
+    assert chart(trained, "4 Data/New rows in a file") == [2000, 300]
+    assert (
+        len(chart(trained, "3 Drift/Drift in words"))
+        == len(chart(trained, "1 Quality/Right answers on new files"))
+        == 1
+    )
+    assert len(chart(trained, "2 Accepted/Share accepted on the holdout")) == 2
 
 
 def test_a_rollback_moves_the_alias_and_says_why(second):
@@ -105,7 +109,7 @@ def test_a_rollback_moves_the_alias_and_says_why(second):
     version = client_of(second).get_model_version("code", "2")
     assert (alias(second), moves(second), version.tags["decision"]) == (1, [], "rolled back")
     assert version.description.startswith("Rolled back by") and "<" not in version.description
-    assert chart(second, "champion/version") == [1, 2, 1]
+    assert chart(second, "5 Champion/Version in service") == [1, 2, 1]
 
 
 def test_an_alias_moved_by_hand_is_recorded_once_and_put_back(second):
@@ -125,7 +129,7 @@ def test_what_is_deleted_in_the_ui_comes_back(second):
     assert (alias(second), moves(second)) == (2, [(None, 3)])
 
     second("rollback", "code", "--reason", "A drill.")
-    assert (alias(second), chart(second, "champion/version")) == (1, [1, 2, 1])
+    assert (alias(second), chart(second, "5 Champion/Version in service")) == (1, [1, 2, 1])
 
 
 def test_a_deleted_database_is_rebuilt_from_the_ledger(trained):
@@ -138,7 +142,11 @@ def test_a_deleted_database_is_rebuilt_from_the_ledger(trained):
 
     names = [run.info.run_name for run in runs(trained, "retrain")]
     assert names == ["code v1: promoted", "code v2: rolled back"]
-    assert (alias(trained), chart(trained, "champion/version"), moves(trained)) == (1, [1, 2, 1], [])
+    assert (alias(trained), chart(trained, "5 Champion/Version in service"), moves(trained)) == (
+        1,
+        [1, 2, 1],
+        [],
+    )
     assert len(list(trained.root.glob("mlruns/code/*/artifacts/report.html"))) == 2
 
 

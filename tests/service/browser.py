@@ -38,7 +38,7 @@ def browsing(origin, width=1000, height=800):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)
         page = browser.new_page(base_url=origin, viewport={"width": width, "height": height})
-        page.set_default_timeout(180_000)
+        page.set_default_timeout(120_000)
         visit = Visit(page)
 
         def block(route):
