@@ -106,6 +106,4 @@ def show_in_views(workspace: Workspace) -> None:
         update_views(workspace)
     except Exception as error:
         # The ledger has it, and `predict` and `serve` follow the ledger.
-        say(
-            f"That is in force, but MLflow, git or the remote does not show it yet; the next retrain will. {error}"
-        )
+        say(f"That is in force, but MLflow, git or the remote lags until the next retrain. {error}")

@@ -75,6 +75,6 @@ def _events(history: History, entry: Entry) -> Iterator["RunEvent"]:
             # From the entry, so that an event sent twice is of one run.
             run=Run(str(uuid.UUID(entry.hash[:32], version=4)), {"tags": facet}),
             job=Job(namespace, job),
-            inputs=[InputDataset(namespace, name, at(digest)) for name, digest in inputs.items()],
-            outputs=[OutputDataset(namespace, output, at(sha256))],
+            inputs=[InputDataset(namespace, name, facets=at(digest)) for name, digest in inputs.items()],
+            outputs=[OutputDataset(namespace, output, facets=at(sha256))],
         )

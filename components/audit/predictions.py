@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import DouaneError
 from ..files import sync
 from ..locks import lock
 from ..workspace import Workspace
@@ -122,14 +123,14 @@ class PredictionLog:
         for _, line in self._lines(day, start):
             # A power cut can leave rubbish where answers were never confirmed.
             with suppress(ValueError):
-                yield json.loads(line[: line.index(ANSWERS)] + b"}")
+                yield _parsed(line[: line.index(ANSWERS)] + b"}")
 
     def _blocks_with(self, day: str, value: str) -> Iterator[dict[str, Any]]:
         spelled = json.dumps(value, ensure_ascii=False).encode(errors="replace")
         for start, line in self._lines(day):
             if spelled in line:
                 with suppress(ValueError):
-                    yield json.loads(line) | {"day": day, "start": start}
+                    yield _parsed(line) | {"day": day, "start": start}
 
     def find(self, prediction_id: str) -> dict[str, Any] | None:
         if not (parts := PREDICTION_ID.fullmatch(prediction_id)):
@@ -155,6 +156,13 @@ class PredictionLog:
             for block in self._blocks_with(day, "answers"):
                 if (block["model"], block["version"]) in versions:
                     yield [_answer(block, row) for row in range(block["rows"])]
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    block: dict[str, Any] = json.loads(line)
+    if block["format"] > FORMAT:
+        raise DouaneError(f"The prediction log has format {block['format']}. Upgrade douane to read it.")
+    return block
 
 
 def _committed(descriptor: int) -> int:

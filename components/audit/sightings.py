@@ -10,7 +10,7 @@ import polars as pl
 from ..data.batches import typed_rows
 from ..data.rows import Deliveries
 from ..data.split import in_holdout
-from ..errors import InputError
+from ..errors import InputError, IntegrityError
 from ..files import canonical
 from ..workspace import Workspace
 from .history import History, ModelHistory
@@ -36,7 +36,11 @@ def places_of(workspace: Workspace, history: History, cells: dict[str, str | Non
         include_file_paths="file",
     )
     found = rows.filter(pl.selectors.by_name(name).eq_missing(value) for name, value in cells.items())
-    return found.collect().select(pl.col("file").replace_strict(files).cast(pl.String).alias("batch"), "row")
+    try:
+        places = found.collect()
+    except pl.exceptions.PolarsError as error:
+        raise IntegrityError("Some typed rows are damaged. `douane audit verify` says which.") from error
+    return places.select(pl.col("file").replace_strict(files).cast(pl.String).alias("batch"), "row")
 
 
 def parse_place(history: History, place: str) -> tuple[str, int]:
