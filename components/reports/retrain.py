@@ -122,16 +122,16 @@ class Report:
 
     @property
     def comparisons(self) -> list[tuple[str, Comparison]]:
-        """Those of all rows, then old and new rows, then the classes where it loses most."""
+        """Those of all rows, then old and new rows, then the classes where the loss is more than noise."""
         made = [comparison for comparison in self.verdict.comparisons if comparison.groups]
         whole = [(f"Against {self.names[one.rival].lower()}", one) for one in made if one.rows == "all rows"]
         ages = {"the old rows": "On rows from earlier files", "the new rows": "On rows from the new files"}
-        classes = [one for one in made if one.rows.startswith("class ") and one.difference < 0]
+        classes = [one for one in made if one.rows.startswith("class ") and one.high < 0]
         worst = sorted(classes, key=lambda one: one.difference / one.error)[:3]
         return (
             whole
             + [(ages[one.rows], one) for one in made if one.rows in ages]
-            + [(f"On {self.label(one.rows.removeprefix('class '))}", one) for one in worst]
+            + [(f"On class {self.label(one.rows.removeprefix('class '))}", one) for one in worst]
         )
 
     @property
