@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import peers
-from benchmarks.hft_tools import Stopwatch, Workspace, report
 from benchmarks.sets import SETS, LabelledSet
+from benchmarks.tools import Stopwatch, Workspace, report
 
 
 def contest(labelled: LabelledSet, options: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -20,6 +20,7 @@ def contest(labelled: LabelledSet, options: argparse.Namespace, folder: Path) ->
     families = [word for family in options.families for word in ("--family", family)]
     with Stopwatch() as watch:
         (outcome,) = workspace.run("retrain", "--budget", options.budget, *families)
+    print(workspace.run("evaluate", labelled.test_file)["metrics"])
     predicted = workspace.predict(labelled.test_file)
     best = predicted.select("predicted", "predicted_2", "predicted_3").to_numpy()
     answers = peers.Answers(best, predicted["confidence"].cast(float).to_numpy())
@@ -35,8 +36,7 @@ def svm(labelled: LabelledSet) -> dict[str, Any]:
 
 def _record(labelled: LabelledSet, model: str, answers: peers.Answers, watch: Stopwatch) -> dict[str, Any]:
     scores = answers.score(labelled.test_rows()["label"].to_list())
-    times = {"fit_seconds": watch.seconds, "CPU s": round(watch.cpu_seconds)}
-    return {"Set": labelled.name, "Model": model, **scores, **times}
+    return {"Set": labelled.name, "Model": model, **scores, "fit_seconds": watch.seconds}
 
 
 def main() -> None:

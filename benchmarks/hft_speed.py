@@ -12,8 +12,8 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.hft_tools import Stopwatch, hits, report
 from benchmarks.sets import SETS
+from benchmarks.tools import Stopwatch, hits, report
 from douane.components.families import Context, Dataset
 from douane.components.families.hft_bert import HftBert, HftBertSettings
 from douane.components.families.hft_bert.starts import SMALL_ENGLISH
@@ -67,11 +67,7 @@ def main() -> None:
     texts, truth, records = test["text"].to_list(), test["label"].to_numpy(), []
 
     def record(name: str, count: int, watch: Stopwatch, top1: float | None = None) -> None:
-        speeds = {
-            "Rows/s": f"{count / watch.seconds:,.0f}",
-            "Rows/CPU s": f"{count / watch.cpu_seconds:,.0f}",
-        }
-        records.append({"What": name, **speeds, "top1": top1})
+        records.append({"What": name, "rows_per_second": count / watch.seconds, "top1": top1})
 
     with tempfile.TemporaryDirectory() as name:
         shown = options.rows * options.epochs

@@ -11,8 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.hft_tools import Workspace, report
 from benchmarks.sets import SETS, LabelledSet
+from benchmarks.tools import Workspace, report
 from douane.components.data.labels import SEPARATOR, code_path
 from douane.components.families.hft_bert.starts import SMALL_MULTILINGUAL
 

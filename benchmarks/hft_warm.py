@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from benchmarks.hft_tools import Stopwatch, hits, report
 from benchmarks.sets import SETS
+from benchmarks.tools import Stopwatch, hits, report
 from douane.components.families import Context, Dataset
 from douane.components.families.hft_bert import HftBert, HftBertSettings
 
@@ -65,7 +65,6 @@ def main() -> None:
             {
                 "Start": name,
                 "fit_seconds": watch.seconds,
-                "CPU s": round(watch.cpu_seconds),
                 "top1": float(right.mean()),
                 "Against scratch, 95%": f"{gaps.mean():+.1f} ± {1.96 * gaps.std() / np.sqrt(len(gaps)):.1f}",
                 "New classes": f"{right[of_new_class].mean():.1%}",

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.hft_tools import Workspace, report
 from benchmarks.sets import SETS
+from benchmarks.tools import Workspace, report
 
 KCS = SETS["kcs-rulings"]
 BATCHES = 12

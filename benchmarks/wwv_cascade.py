@@ -1,8 +1,9 @@
 """The cascade beside deep-forest, with the same trees and layers, on 10,000 rows of 600 classes.
 
 deep-forest runs in the environment that DEEP_FOREST_PYTHON names, on its own default backend.
+With fewer than about 30 trees it leaves rows without an out-of-bag vote, which is unfair to it.
 
-python -m benchmarks.wwv_cascade [--trees N] [--layers N]
+python -m benchmarks.wwv_cascade [--trees N] [--layers N] [--min-split N]
 """
 
 import argparse
@@ -15,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.hft_tools import report
+from benchmarks.tools import report
 from benchmarks.wwv_tools import ZH, Part, corpora, word_features
 from douane.components.families.wwv_forest.deep_forest import PYTHON_VARIABLE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trees", type=int, default=12, help="in each of a layer's four forests")
+    parser.add_argument("--trees", type=int, default=30, help="in each of a layer's two forests")
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--min-split", type=int, default=10)
     options = parser.parse_args()

@@ -15,7 +15,7 @@ def douane(features, labels, groups, trees, layers, min_split):
     from douane.components.families.wwv_forest.pace import Pace
 
     settings = Settings(
-        trees=trees, forest_pairs=2, min_split=min_split, min_layers=layers, max_layers=layers
+        trees=trees, forest_pairs=1, min_split=min_split, min_layers=layers, max_layers=layers
     )
     nothing = Rows(features[:0], labels[:0], groups[:0])
     cascade = grow_cascade(Rows(features, labels, groups), nothing, settings, 0, Pace())
@@ -27,7 +27,7 @@ def deep_forest(features, labels, groups, trees, layers, min_split):
 
     model = CascadeForestClassifier(
         n_trees=trees,
-        n_estimators=2,
+        n_estimators=1,
         min_samples_split=min_split,
         max_layers=layers,
         n_jobs=-1,
@@ -47,7 +47,7 @@ def main(file, trees, layers, min_split, name):
     *train, questions, truth = np.load(file).values()
     fit = douane if name == "douane" else deep_forest
     # Imports and compiled kernels are loaded outside the measurement, on both sides.
-    fit(train[0][:200], train[1][:200] % 2, train[2][:200], 3, 2, 2)[0](questions[:10])
+    fit(train[0][:200], train[1][:200] % 2, train[2][:200], 30, 1, 2)[0](questions[:10])
     (predict, depth), fit_wall, fit_cpu = timed(fit, *train, int(trees), int(layers), int(min_split))
     predicted, wall, cpu = timed(predict, questions)
     # Unlike getrusage, this does not inherit the peak of the parent.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from benchmarks.hft_tools import report
+from benchmarks.tools import report
 from benchmarks.wwv_paper import BERT, SMALL_ZH
 from benchmarks.wwv_tools import ZH, Part, corpora, means, scores, word_features
 from douane.components.families.wwv_forest import Settings

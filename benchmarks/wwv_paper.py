@@ -5,16 +5,15 @@ python -m benchmarks.wwv_paper [--comparisons NAME ...] [--models NAME ...] [--f
 
 import argparse
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import tomlkit
 
-from benchmarks.hft_tools import Stopwatch, Workspace, report
-from benchmarks.linear import _peak_memory
 from benchmarks.sets import RESULTS
+from benchmarks.tools import Workspace, report
 from benchmarks.wwv_tools import MWPD, MYNTRA, ZH, Part, means, scores
 
 Model = dict[str, Any]
@@ -67,27 +66,22 @@ def measure(
         train.write_csv(folder / "train.csv")
         test.write_csv(folder / "test.csv")
         workspace = Workspace(folder / "workspace", part.labelled.init_arguments(folder / "train.csv"))
-        workspace.set_models(models)
-        path = workspace.folder / "douane.toml"
-        settings = tomlkit.parse(path.read_text())
-        settings.setdefault("data", {})["photos"] = str(part.labelled.train_file.parent)
-        path.write_text(tomlkit.dumps(settings))
+        workspace.set_models(models, photos=str(part.labelled.train_file.parent))
         (workspace.folder / ".douane").mkdir(exist_ok=True)
         (workspace.folder / ".douane" / "cache").symlink_to(cache.resolve())
         for model in models:
-            with Stopwatch() as watch:
-                peak = _peak_memory(["-C", workspace.folder, "retrain", model, "--budget", "2h"])
+            workspace.run("retrain", model, "--budget", "2h")
+            costs = {"seconds": workspace.seconds, "peak_megabytes": workspace.peak_megabytes}
             predicted = workspace.predict(folder / "test.csv", "--model", model)["predicted"].fill_null("")
             records.append(
                 {
                     "Model": model,
                     **scores(test["label"].to_numpy(), predicted.to_numpy()),
                     "Window": _window(workspace.folder / "models" / model),
-                    "Wall s": round(watch.seconds),
-                    "CPU s": round(watch.cpu_seconds),
-                    "Peak GB": round(peak / 1e9, 1),
+                    **costs,
                 }
             )
+            print(records[-1], file=sys.stderr)
     return records
 
 

@@ -6,7 +6,7 @@ python -m benchmarks.wwv_window
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.hft_tools import Stopwatch, report
+from benchmarks.tools import Stopwatch, report
 from benchmarks.wwv_tools import ZH
 from douane.components.data.labels import SEPARATOR
 from douane.components.families.wwv_forest import Settings
@@ -36,9 +36,14 @@ def main() -> None:
         with Stopwatch() as watch:
             curve = {window: round(100 * found.precision, 1) for window, found in sorted(run().items())}
         best = max(curve, key=curve.__getitem__)
-        times = {"Wall s": round(watch.seconds), "CPU s": round(watch.cpu_seconds)}
         records.append(
-            {"Method": name, "Window": best, "Precision": curve[best], **times, "Curve": str(curve)}
+            {
+                "Method": name,
+                "Window": best,
+                "Precision": curve[best],
+                "seconds": watch.seconds,
+                "Curve": str(curve),
+            }
         )
     report(records, "wwv-window")
 

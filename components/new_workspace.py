@@ -19,6 +19,7 @@ from .settings import Settings
 
 GITIGNORE = """\
 # Git keeps the settings, the ledger and DVC's pointers. DVC keeps what they point to.
+# Not /data/*: DVC takes that to ignore the folder itself, and then sees none of its pointers.
 /*
 !/.gitignore
 !/.dvc/
@@ -26,13 +27,13 @@ GITIGNORE = """\
 !/ledger.jsonl
 !/taxonomies/
 !/data/
-/data/*
+/data/?*
 !/data/*.dvc
 !/models/
-/models/*/*
+/models/*/?*
 !/models/*/*.dvc
 !/screenings/
-/screenings/*/*
+/screenings/*/?*
 !/screenings/*/*.dvc
 """
 

@@ -1,6 +1,7 @@
 """Fits on the Ray cluster that RAY_ADDRESS names, each as a Prefect task."""
 
 import contextvars
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,8 +40,9 @@ def open_bench(training: TrainingSettings, budget: float) -> Iterator[Bench]:
         ) from error
 
     # Connected here, since the runner would start a cluster of its own for the address `auto`.
-    with ray.init(address, logging_level="ERROR", log_to_driver=False), RayTaskRunner() as runner:
-        needs, slots = share_of([node["Resources"] for node in ray.nodes() if node["Alive"]], training)
+    with ray.init(address, logging_level=logging.ERROR, log_to_driver=False), RayTaskRunner() as runner:
+        nodes = ray.nodes()  # type: ignore[no-untyped-call]
+        needs, slots = share_of([node["Resources"] for node in nodes if node["Alive"]], training)
         with remote_options(**needs):
             in_flow = contextvars.copy_context()
 

@@ -70,7 +70,8 @@ class Notifier:
         try:
             block = block_for(target)
             with block.raise_on_failure():
-                block.notify(notice.body, notice.subject)
+                # Outside an event loop, Prefect makes the call synchronous.
+                block.notify(notice.body, notice.subject)  # type: ignore[unused-coroutine]
         except Exception as error:
             # An address is a secret, and the error's own message would quote it.
             name = f"address {place} of {VARIABLE}" if "://" in target else target

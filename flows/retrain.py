@@ -37,7 +37,7 @@ R = TypeVar("R")
 
 def uncached(function: Callable[P, R]) -> Task[P, R]:
     """The ledger knows what is done already. Prefect's cache would go by file names."""
-    return task(explained(function), cache_policy=NO_CACHE, persist_result=False)
+    return task(cache_policy=NO_CACHE, persist_result=False)(explained(function))
 
 
 @flow(name="retrain", persist_result=False)

@@ -5,6 +5,7 @@ The turn is a lock that the kernel frees, not a concurrency slot, which a reboot
 
 from __future__ import annotations
 
+import shutil
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 from uuid import UUID
 
+from ..components.errors import DouaneError
+from ..components.faults import is_passing
 from ..components.files import hash_value
 from ..components.workspace import Workspace
 from .engine import connect
@@ -19,6 +22,7 @@ from .engine import connect
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
 
+FULL_DISK = 2**22
 OPEN = ["PENDING", "RUNNING", "CANCELLING"]
 EVENTS_ARRIVE_WITHIN = timedelta(seconds=30)
 
@@ -33,7 +37,7 @@ def label(workspace: Workspace) -> str:
 @contextmanager
 def sole_run(workspace: Workspace) -> Iterator[None]:
     """Wait for the workspace's turn. Any run of it that is open then was killed."""
-    with workspace.alone("retrain"):
+    with workspace.alone("retrain"), _blaming_a_full_disk(workspace):
         connect(workspace)
         from prefect import get_client, tags
         from prefect.client.schemas.filters import FlowRunFilter
@@ -45,6 +49,19 @@ def sole_run(workspace: Workspace) -> Iterator[None]:
                 close(client, run.id, "Its process was killed. The next run takes up its work.")
         with tags(tag):
             yield
+
+
+@contextmanager
+def _blaming_a_full_disk(workspace: Workspace) -> Iterator[None]:
+    """The workspace's own Prefect then answers with errors, and those will not pass."""
+    try:
+        yield
+    except Exception as error:
+        if is_passing(error) and shutil.disk_usage(workspace.root).free < FULL_DISK:
+            raise DouaneError(
+                "The workspace's disk is full. Nothing is lost: make room, and retrain."
+            ) from None
+        raise
 
 
 def close_killed_run(workspace: Workspace) -> None:

@@ -122,7 +122,7 @@ def _listen(server: Server, port: int | None) -> socket.socket:
 
 
 def _answers(listener: socket.socket, path: str) -> bool:
-    connection = HTTPConnection(*listener.getsockname(), timeout=1)
+    connection = HTTPConnection("127.0.0.1", listener.getsockname()[1], timeout=1)
     with suppress(OSError, HTTPException), closing(connection):
         connection.request("GET", path)
         return connection.getresponse().status == 200

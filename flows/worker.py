@@ -11,10 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 from uuid import UUID
 
 from prefect import get_client
 from prefect.client.schemas.objects import FlowRun
+from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.states import Cancelled
@@ -36,6 +38,7 @@ from .up import failure_file
 TICK_SECONDS = 1
 CHORES_SECONDS = 60
 GRACE_SECONDS = 5
+"""For a process to end in, and for a file that is being saved to become whole."""
 PATIENCE_SECONDS = 120
 """How long a server may be out of reach before someone is told."""
 ATTEMPTS = 3
@@ -89,7 +92,7 @@ class Worker:
                 tags=[name],
                 entrypoint_type=EntrypointType.MODULE_PATH,
             )
-            self._deployed = settings, deployment.apply()  # type: ignore[union-attr]
+            self._deployed = settings, cast(UUID, cast(RunnerDeployment, deployment).apply())
         return self._deployed[1]
 
     def _scheduled_run(self, deployment: UUID) -> FlowRun | None:
@@ -147,10 +150,10 @@ class Worker:
             pause = self.trigger.retry_later(time.monotonic())
             say(f"Run {run.name} failed, and is tried again in {pause:.0f} s. {reason}")
             if self.trigger.failures == ATTEMPTS:
-                self._troubles["run"] = failure(self.workspace, f"run/{run.id}", reason, retrying=True)
+                self._troubles["run"] = failure(self.workspace, str(run.id), reason, retrying=True)
         else:
             # By its reason, so that a schedule does not repeat one failure every time.
-            self._troubles["run"] = failure(self.workspace, f"run/{reason}", reason, retrying=False)
+            self._troubles["run"] = failure(self.workspace, reason, reason, retrying=False)
             self.trigger.ended(self.watch.unscreened(self.workspace.history()))
 
     def _do_chores(self) -> None:
@@ -183,8 +186,10 @@ class Worker:
             now, passing, reason = time.monotonic(), is_passing(error), described(error)
             if passing and job not in self._failing_since:
                 say(f"A server does not answer. {reason}")
-            if now - self._failing_since.setdefault(job, now) >= (PATIENCE_SECONDS if passing else 0):
-                key = "unreachable" if passing else f"worker/{reason}"
+            if now - self._failing_since.setdefault(job, now) >= (
+                PATIENCE_SECONDS if passing else GRACE_SECONDS
+            ):
+                key = "unreachable" if passing else reason
                 self._troubles[job] = failure(self.workspace, key, reason, retrying=passing)
         else:
             self._troubles.pop(job, None)

@@ -123,4 +123,5 @@ def summary(outcome: Outcome) -> str:
         lines.append(
             f"  Version {outcome.version} ({outcome.family}), on the holdout: {quality(outcome.metrics)}."
         )
+    lines += [f"  Report: {outcome.report}"] if outcome.report else []
     return "\n".join(lines)

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from ..audit.records import Decision, Screening, Version
 from ..errors import InputError
+from ..reports.retrain import report_path
 from .plan import Plan
 
 
@@ -17,6 +18,8 @@ class Outcome(BaseModel):
     family: str | None
     reason: str
     metrics: dict[str, float]
+    report: str | None = None
+    """The page on the version that was just trained."""
 
 
 def outcome(
@@ -36,6 +39,7 @@ def outcome(
         family=shown.family if shown else None,
         reason=" ".join(reasons),
         metrics=shown.metrics if shown else {"rows": 0},
+        report=str(report_path(plan.workspace, plan.name, version.version)) if version else None,
     )
 
 

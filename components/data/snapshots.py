@@ -25,7 +25,7 @@ def stored_folders(workspace: Workspace, history: History, since: int = 0) -> It
         match record := entry.record:
             case Batch():
                 yield workspace.batch_folder(record.batch)
-            case Screening(held=True):
+            case Screening(evidence_sha256=str()):
                 yield workspace.screening_folder(record.model, record.batch)
             case Version():
                 yield workspace.version_folder(record.model, record.version)
@@ -113,14 +113,14 @@ def push(workspace: Workspace, pointers: Sequence[Path], drafts: Path) -> None:
         repository.push([str(pointer) for pointer in pointers], remote=REMOTE)
 
 
-def pull(workspace: Workspace) -> None:
-    """Fetch what every pointer names from the remote, and put it in place."""
+def pull(workspace: Workspace, pointers: Sequence[Path]) -> None:
+    """Fetch what some pointers name from the remote, and put it in place."""
     with (
         workspace.alone("snapshot") as drafts,
         open_repository(workspace, drafts) as repository,
         _transfer_errors(),
     ):
-        repository.pull(remote=REMOTE, force=True)
+        repository.pull([str(pointer) for pointer in pointers], remote=REMOTE, force=True)
 
 
 @contextmanager

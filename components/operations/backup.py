@@ -100,7 +100,7 @@ def back_up(workspace: Workspace) -> Manifest | None:
             return old
 
         changed = [path for path, kept in files.items() if kept != old.files.get(path)]
-        if pointers := [workspace.root / path for path in changed if _is_pointer(path)]:
+        if pointers := [workspace.root / path for path in changed if is_pointer(path)]:
             push(workspace, pointers, drafts)
         storage.upload({files[path].name: drafts / "files" / path for path in changed})
         new = _signed(workspace, history, files)
@@ -114,7 +114,7 @@ def back_up(workspace: Workspace) -> Manifest | None:
         return new
 
 
-def _is_pointer(path: str) -> bool:
+def is_pointer(path: str) -> bool:
     return path.endswith(".dvc") and path.startswith(("data/", "models/", "screenings/"))
 
 

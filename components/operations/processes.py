@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from ..progress import say
 
@@ -63,7 +64,7 @@ class Service:
     ) -> None:
         """The first argument is also its name."""
         self.name = arguments[0]
-        self._spawn = lambda: spawn(module, arguments, environment, descriptors)
+        self._spawn = partial(spawn, module, arguments, environment, descriptors)
         self._process: subprocess.Popen[bytes] | None = None
         self._start_at, self._pause = time.monotonic(), 0.0
 

@@ -16,7 +16,7 @@ from ..locks import lock
 from ..progress import step
 from ..settings import remote_address
 from ..workspace import Workspace
-from .backup import Manifest, read_manifest
+from .backup import Manifest, is_pointer, read_manifest
 from .storage import Bucket, Folder, open_storage
 
 DRAFT = ".recovering"
@@ -39,7 +39,10 @@ def recover(root: Path, remote: str) -> Workspace:
                 _fetch(storage, manifest, draft)
             _follow(draft / "douane.toml", remote)
             with step("Fetching the batches and the models"):
-                pull(Workspace(draft))
+                pull(
+                    Workspace(draft), [draft.resolve() / path for path in manifest.files if is_pointer(path)]
+                )
+            shutil.rmtree(draft / ".git")  # It is empty. The next snapshot makes one with a commit.
             if problems := verify_workspace(Workspace(draft), registry=False).problems:
                 raise IntegrityError(f"The backup is damaged. {' '.join(problems)} {EARLIER_PLACES}")
             _move_in(draft, root)

@@ -53,3 +53,34 @@ def test_on_a_terminal_it_asks_first_and_says_so_if_nothing_is_left_to_learn_fro
     code, out, _ = answering("y\nstolen\n")
     assert (code, "code@1 still answers" in out) == (1, True)
     assert [gone.reason for gone in trained.workspace.history().withdrawn.values()] == ["stolen"]
+
+
+def test_a_cancelled_row_is_followed_through_the_weights_that_a_child_started_from(trained):
+    workspace = trained.workspace
+    first = workspace.history().champion("code")
+    [use] = trained("audit", "lineage", "D0-3")["declaration"]["versions"]
+    trained.configure("# cancelled =", "cancelled =")
+    cancellation = declarations(4).tail(1).with_columns(status=pl.lit("cancelled"))
+    [receipt] = trained("ingest", trained.file(cancellation))
+    [screening] = workspace.history().models["code"].screenings.values()
+    workspace.ledger.append(screening.model_copy(update={"batch": receipt["batch"]}))
+    # `linear` takes no parent, so the lineage is written out: 2 starts from 1, 3 from 2, and 4 afresh.
+    for number, parent in [(2, 1), (3, 2), (4, None)]:
+        fields = {"version": number, "parent": parent, "as_of": len(workspace.ledger.read())}
+        workspace.ledger.append(first.model_copy(update=fields))
+
+    uses = trained("audit", "lineage", "D0-3")["declaration"]["versions"]
+    recalled = trained("audit", "recall", "first.csv")["versions"]
+
+    assert uses[0] == use
+    assert [(use["version"], use["how"]) for use in uses] == [
+        (1, "trained"),
+        (2, "inherited"),
+        (3, "inherited"),
+    ]
+    assert [version["through"][1:] for version in recalled] == [
+        [],
+        ["its parent, version 1"],
+        ["its parent, version 2"],
+        [],
+    ]

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from mlflow import MlflowClient
 
+from mlflow import MlflowClient
 from tests.site import Site, declarations
 
 # Runs `douane`, and kills it for real as soon as one function has returned.

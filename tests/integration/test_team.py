@@ -196,6 +196,7 @@ def test_a_kill_in_mid_run_loses_no_batch_and_leaves_no_run_stuck(up, servers, m
     name, number = f"{victim}.csv", len(up.versions()) + 1
     up.site.deliver(declarations(200, seed=number), name)
     up.until(lambda: "Searching" in up.log().partition(f"Checking {name}")[2])
+    [cut_off] = [run["id"] for run in up.runs() if run["state_type"] in OPEN]
 
     if victim == "worker":
         up.child("worker").kill()
@@ -205,9 +206,9 @@ def test_a_kill_in_mid_run_loses_no_batch_and_leaves_no_run_stuck(up, servers, m
         servers("start", victim)
 
     version = up.wait_for_version(number)
-    runs = up.at_rest()
-    assert runs[-1]["state_type"] == "COMPLETED"
-    assert runs[-2]["state_type"] in ("FAILED", "CRASHED")
+    states = {run["id"]: run["state_type"] for run in up.at_rest()}
+    assert states[cut_off] in ("FAILED", "CRASHED")
+    assert states[version.prefect_run] == "COMPLETED"
     assert files_taken(up).count(name) == 1
     history = up.site.workspace.history()
     assert history.snapshot_of(version) == list(history.batches)
