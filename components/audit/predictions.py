@@ -4,7 +4,6 @@ A line counts once its newline is written. It holds ids and answers, and never a
 """
 
 import errno
-import io
 import json
 import mmap
 import os
@@ -15,6 +14,8 @@ from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
 
 from ..errors import DouaneError
 from ..files import sync
@@ -65,9 +66,8 @@ class PredictionLog:
                 "version": answers["model_version"][0],
                 "rows": rows.height,
             }
-            columns = io.BytesIO()
-            pl.DataFrame([column.implode() for column in rows]).write_ndjson(columns)
-            self._append(day, json.dumps(header).encode()[:-1] + ANSWERS + columns.getvalue()[:-1] + b"}\n")
+            columns = to_json(rows.to_dict(as_series=False))
+            self._append(day, json.dumps(header).encode()[:-1] + ANSWERS + columns + b"}\n")
             ids.append(pl.Series([f"{block}-{row}" for row in range(rows.height)]))
         # Outside the lock, so that writers share the wait for the disk.
         sync(self.file(day))

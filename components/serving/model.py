@@ -20,6 +20,7 @@ from ..training.calibration import Curve, Floats, Mask, Sample, folds, signals
 
 FORMAT = 1
 ANSWER = ["predicted", "confidence", "status", "predicted_2", "predicted_3", "sure_of"]
+STATUSES = pl.Series(["review", "accepted"])
 LEAST_FAMILIARITY = 0.25
 """A text with a smaller share of known words is foreign, and the holdout says nothing about such texts."""
 
@@ -134,16 +135,17 @@ class Model:
             top_confidence = curve.confidence(signals(guess.ranking, guess.clues, self._nodes[depth]))
             sure = curve.accepts(top_confidence) & guess.meaningful & ~accepted & (sure_of < 0)
             sure_of[sure] = depth * len(self._classes) + ranked[sure, 0]
-        guesses = [self._classes.gather(ranked[:, rank]) for rank in range(min(3, ranked.shape[1]))]
+        # Indexed, since `gather` runs a query, which for one row costs more than the linear model does.
+        guesses = [self._classes[ranked[:, rank]] for rank in range(min(3, ranked.shape[1]))]
         guesses += [self._classes.clear(len(ranked))] * (3 - len(guesses))
         return pl.DataFrame(
             {
                 "predicted": guesses[0],
                 "confidence": confidence.round(4),
-                "status": pl.Series(["review", "accepted"]).gather(accepted.astype(np.uint32)),
+                "status": STATUSES[accepted.astype(np.uint32)],
                 "predicted_2": guesses[1],
                 "predicted_3": guesses[2],
-                "sure_of": self._node_names.gather(sure_of),
+                "sure_of": self._node_names[sure_of],
                 "class": ranked[:, 0],
                 "familiarity": guess.clues[:, 0],
                 "top_confidence": top_confidence * guess.meaningful,
