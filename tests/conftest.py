@@ -38,7 +38,7 @@ def trained(trained_once, site):
     """A copy of `trained_once` to change. Its MLflow store is its own, artifacts included."""
     import sqlite3
 
-    shutil.copytree(trained_once.root, site.root, ignore=shutil.ignore_patterns("prefect"))
+    shutil.copytree(trained_once.root, site.root, ignore=shutil.ignore_patterns("prefect", "predictions"))
     places = {
         "experiments": "artifact_location",
         "runs": "artifact_uri",

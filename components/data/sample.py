@@ -19,10 +19,10 @@ Declaration = dict[str, str]
 
 # The first day of each batch, and its rows.
 BATCHES = [
-    (date(2026, 1, 1), 2_500),
-    (date(2026, 2, 1), 700),
+    (date(2026, 1, 1), 800),
+    (date(2026, 2, 1), 1_550),
     (date(2026, 3, 1), 700),
-    (date(2026, 4, 1), 700),
+    (date(2026, 4, 1), 1_550),
 ]
 ORIGINS = ["CN", "KR", "VN", "DE", "US", "IN", "BR", "IT", "TH", "TR", "NO", "MX"]
 BRANDS = [

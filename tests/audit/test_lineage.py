@@ -23,7 +23,7 @@ FIRST = declarations(2000)
 def storied(trained_once, tmp_path_factory):
     """Version 2 learns an amendment, is approved and rolled back. Nine more retrains follow, and `dvc gc`."""
     site = Site(tmp_path_factory.mktemp("storied") / "workspace")
-    unshared = shutil.ignore_patterns("prefect", "mlflow.db", "mlruns")
+    unshared = shutil.ignore_patterns("prefect", "predictions", "mlflow.db", "mlruns")
     shutil.copytree(trained_once.root, site.root, ignore=unshared)
     site.answers = site.predict(FIRST.head(40))
     site.configure("# approval = false", "approval = true")

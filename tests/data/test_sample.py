@@ -10,7 +10,7 @@ from douane.components.files import hash_folder
 def test_the_seed_fixes_every_byte(tmp_path):
     write_sample(tmp_path)
     digest = hash_folder(tmp_path)
-    assert digest == "e19c862e68bd7f0816454917caf62a4a70076eaaedf887fb78d8f75d1b5a77dd"
+    assert digest == "9682067bfb4ef217a58b842eb36b99a1de5d4b4b03734006d2f1d499506228c3"
     write_sample(tmp_path, seed=1)
     assert hash_folder(tmp_path) != digest
 

@@ -104,8 +104,10 @@ def test_fits_that_are_sent_away_give_the_model_that_local_ones_give(trained, tm
         ], outcomes.rows()
 
     assert figures(trained) == figures(local)
-    assert {result["family"] for result in leaderboard(trained)["results"]} == {"linear", "twin", "ensemble"}
-    assert len(parcels) == 1 + sum(trial["state"] == "complete" for trial in leaderboard(trained)["trials"])
+    assert {result["family"] for result in leaderboard(trained)["results"]} == {"linear", "twin"}
+    # Only a worker that was sent both members can have found this.
+    assert "No other family adds anything" in leaderboard(trained)["absent"]["ensemble"]
+    assert len(parcels) == 2 + sum(trial["state"] == "complete" for trial in leaderboard(trained)["trials"])
 
 
 def test_photos_travel_with_a_fit_and_its_curves_and_figures_come_back(tmp_path):

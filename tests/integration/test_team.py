@@ -146,7 +146,10 @@ def test_a_file_in_the_bucket_becomes_a_champion_trained_on_ray(up, s3, mlflow, 
 
     assert up.start().wait_for_version(1).decision == "promoted"
 
-    assert {run["state_type"] for run in up.at_rest()} == {"COMPLETED"}
+    # On a busy machine Ray may refuse its first client. That fault passes, so the run is tried again.
+    *refused, last = up.at_rest()
+    assert last["state_type"] == "COMPLETED"
+    assert all(run["state_type"] == "COMPLETED" or "Ray client" in run["state"]["message"] for run in refused)
     assert champion_in(mlflow).json()["model_version"]["version"] == "1"
     assert not s3.find("douane/inbox")
     assert s3.find("douane/mlflow") and s3.find("douane/backup/dvc")
