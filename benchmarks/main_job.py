@@ -35,7 +35,9 @@ def promise(workspace: Workspace, labelled: LabelledSet) -> Record:
         "Accepted": f"{metrics['accepted_share']:.1%}",
         "Their precision": f"{metrics['accepted_precision']:.1%} ({low:.1%} to {high:.1%})",
         "Calibration error": round(metrics["calibration_error"], 3),
-        "Sure of an ancestor": f"{len(partly) / answers.height:.1%}, {np.mean(partly):.1%} right",
+        "Sure of an ancestor": f"{len(partly) / answers.height:.1%}, {np.mean(partly):.1%} right"
+        if partly
+        else "none",
         "Drift": ", ".join(result["drifted"]) or "none",
     }
 

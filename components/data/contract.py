@@ -38,7 +38,7 @@ def validate(reading: Reading, data: DataSettings) -> Validation:
     asset = context.data_sources.add_pandas("delivery").add_dataframe_asset("rows")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame.to_pandas()})
 
-    checks = []
+    checks: list[dict[str, Any]] = []
     for name, expectation in suite.items():
         outcome = batch.validate(expectation)
         counts = {key: int(value) for key, value in outcome.result.items() if key.endswith("_count")}
@@ -46,7 +46,7 @@ def validate(reading: Reading, data: DataSettings) -> Validation:
             {"check": name, "expectation": expectation.expectation_type, "success": outcome.success} | counts
         )
     failed = next((check["check"] for check in checks if not check["success"]), None)
-    return Validation(checks, failed and _explain(failed, reading, contenders, data))
+    return Validation(checks, _explain(failed, reading, contenders, data) if failed else None)
 
 
 def _explain(check: str, reading: Reading, contenders: pl.DataFrame, data: DataSettings) -> str:

@@ -114,8 +114,8 @@ def read_rows(
         kind, _, name = role.partition(":")
         values = cells(name)
         if kind == "code" and (taxonomy := taxonomy_of(workspace, model)):
-            values, problems = read_codes(values, taxonomy).select("code", "problem")
-            bad_codes.append(problems)
+            values, faults = read_codes(values, taxonomy).select("code", "problem")
+            bad_codes.append(faults)
             notes += _outside(values.drop_nulls().str.head(model.digits), taxonomy, name)
         elif kind == "image":
             named, values = values, photos(values)

@@ -46,7 +46,7 @@ class TokenModel:
 
     def probabilities(self, rows: Sequence[Tokens]) -> NDArray[np.float32]:
         def vectors(batch: NDArray[np.intp]) -> NDArray[np.float32]:
-            return self.table[np.stack([rows[row] for row in batch])].astype(np.float32)
+            return np.asarray(self.table[np.stack([rows[row] for row in batch])], np.float32)
 
         batches = list(_batches_of_one_length(np.array([len(row) for row in rows])))
         logits = self._session.map_batches(vectors, batches)[np.argsort(np.concatenate(batches))]

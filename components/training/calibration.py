@@ -89,7 +89,7 @@ class Curve(BaseModel):
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    return 0.5 * (1 + np.tanh(logits / 2))
+    return np.asarray(0.5 * (1 + np.tanh(logits / 2)))
 
 
 def _regress(sample: Sample) -> tuple[float, ...]:
