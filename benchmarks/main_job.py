@@ -65,11 +65,11 @@ def main() -> None:
             costs.append(cost(workspace, labelled.name))
             promises.append(promise(workspace, labelled))
         report(promises, "promise")
+        report(costs, "main-job")
         if options.times > 1:
             multiplied(chosen[0], options.times).write_csv(source := Path(folder, "synthetic.csv"))
             workspace = Workspace(Path(folder, "multiplied"), chosen[0].init_arguments(source))
-            costs.append(cost(workspace, f"{chosen[0].name} x {options.times}, synthetic"))
-    report(costs, "main-job")
+            report([cost(workspace, f"{chosen[0].name} x {options.times}, synthetic")], "main-job-multiplied")
 
 
 if __name__ == "__main__":
