@@ -12,7 +12,7 @@ import numpy as np
 def douane(features, labels, groups, trees, layers, min_split):
     from douane.components.families.wwv_forest import Settings
     from douane.components.families.wwv_forest.growth import Rows, grow_cascade
-    from douane.components.families.wwv_forest.pace import Pace
+    from douane.components.training.pace import Pace
 
     settings = Settings(
         trees=trees, forest_pairs=1, min_split=min_split, min_layers=layers, max_layers=layers

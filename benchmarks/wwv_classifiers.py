@@ -19,8 +19,8 @@ from benchmarks.wwv_tools import ZH, Part, corpora, means, scores, word_features
 from douane.components.families.wwv_forest import Settings
 from douane.components.families.wwv_forest.algebra import unit
 from douane.components.families.wwv_forest.growth import Rows, grow_cascade
-from douane.components.families.wwv_forest.pace import Pace
 from douane.components.features.pretrained import fetch
+from douane.components.training.pace import Pace
 
 
 def cascade(train: Rows, test: Rows) -> np.ndarray:

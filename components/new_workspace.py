@@ -15,7 +15,7 @@ from .data.tables import Table, read_table
 from .data.taxonomy import Taxonomy
 from .errors import InputError
 from .files import replacing, write_durably
-from .settings import Settings
+from .settings import DEFAULT_FAMILIES, Settings
 
 GITIGNORE = """\
 # Git keeps the settings, the ledger and DVC's pointers. DVC keeps what they point to.
@@ -26,6 +26,7 @@ GITIGNORE = """\
 !/douane.toml
 !/ledger.jsonl
 !/taxonomies/
+!/templates/
 !/data/
 /data/?*
 !/data/*.dvc
@@ -54,12 +55,13 @@ format = 1
 
 MODEL = """
 [models.{name}]
+{task}  # or "match" for pairs, or "read" for lines of documents
 {text}
 {image}
 {label}  # one column, or the levels of a path
 {taxonomy}  # "hs", or a tariff file
 {digits}  # longer codes are cut to this
-{families}  # these compete; also hft-bert, hft-cnn, wwv-forest, ensemble
+{families}  # these compete; the manual lists the others
 # precision = 0.95  # of the answers marked "accepted"
 
 [models.{name}.gate]
@@ -77,7 +79,7 @@ EXAMPLES: dict[str, object] = {
     "label": ["code"],
     "taxonomy": "hs",
     "digits": 6,
-    "families": ["linear"],
+    "task": "classify",
 }
 ROWS_SAMPLED = 5000
 
@@ -93,6 +95,7 @@ class Request:
     id: Sequence[str] = ()
     date: str | None = None
     image: str | None = None
+    task: str = "classify"
 
 
 def refuse_taken(root: Path) -> None:
@@ -121,7 +124,7 @@ def create_workspace(root: Path, request: Request) -> tuple[Settings, list[str]]
     _copy(request.source, root / "inbox")
     write_durably(root / ".gitignore", GITIGNORE.encode())
     write_durably(root / "douane.toml", text.encode())
-    return settings, _warnings(request, table)
+    return settings, _warnings(request, table) if request.task == "classify" else []
 
 
 def _copy(file: Path, folder: Path) -> None:
@@ -160,8 +163,9 @@ def _settings_text(request: Request, table: Table, taxonomy: str | None) -> str:
             label=list(path),
             taxonomy=taxonomy if path in coded else None,
             digits=request.digits if taxonomy and path in coded else None,
-            families=None,
+            task=request.task if request.task != "classify" else None,
         )
+        lines["families"] = f"# families = {_inline(DEFAULT_FAMILIES.get(request.task, []))}"
         text += MODEL.format(name=tomlkit.key(name).as_string(), **lines)
     return text
 

@@ -22,6 +22,11 @@ from pydantic import (
 
 from .errors import InputError, nearest
 
+DEFAULT_FAMILIES = {
+    "classify": ["linear"],
+    "match": ["overlap"],
+    "read": ["pretrained-ocr", "certificate-ocr"],
+}
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -139,7 +144,9 @@ class RetrainSettings(Section):
 class Inputs(Section):
     """The columns that a model reads."""
 
+    task: Literal["classify", "match", "read"] = "classify"
     text: Names = []
+    """For `match`, the two sides. For `read`, the column that names each line's kind of field, if any."""
     image: str | None = None
 
     @property
@@ -150,14 +157,13 @@ class Inputs(Section):
 class ModelSettings(Inputs):
     """One named thing to predict."""
 
-    task: Literal["classify"] = "classify"
     label: Names = Field(min_length=1)
     """One column, or the levels of a path, top first."""
     taxonomy: str | None = None
     """`hs`, or a tariff file's path from the workspace."""
     digits: Literal[2, 4, 6, 8, 10] = 6
     precision: float = Field(0.95, gt=0.5, lt=1)
-    families: Names = Field(["linear"], min_length=1)
+    families: Names = Field(default_factory=lambda given: DEFAULT_FAMILIES[given["task"]], min_length=1)
     trials: int | None = Field(None, ge=1)
     """Trials for each family, in place of the family's own default."""
     warm_start: bool = True
@@ -171,6 +177,14 @@ class ModelSettings(Inputs):
     def _is_coherent(self) -> Self:
         if not self.input_columns:
             raise InputError("A model needs an input: name a `text` or an `image` column.")
+        if self.task != "classify" and (self.taxonomy or len(self.label) > 1):
+            raise InputError(f"To {self.task}, a model takes one `label` column and no taxonomy.")
+        if self.task == "match" and (len(set(self.text)) != 2 or len(self.text) != 2 or self.image):
+            raise InputError(
+                "To match, a model takes two `text` columns (--left and --right) and no `image`."
+            )
+        if self.task == "read" and (not self.image or len(self.text) > 1):
+            raise InputError("To read, a model takes an `image` column, and at most one `text` for the kind.")
         if self.taxonomy and len(self.label) > 1:
             raise InputError("With a taxonomy, `label` is the one column that holds the codes.")
         return self
@@ -252,4 +266,5 @@ def describe(error: ValidationError) -> str:
     return "; ".join(
         f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
         for problem in error.errors()
+        if problem["type"] != "default_factory_not_called"
     )

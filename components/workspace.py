@@ -36,6 +36,11 @@ class Workspace:
     def history(self) -> History:
         return History(self.ledger.read())
 
+    def edited_files(self) -> list[Path]:
+        """What people write here, and so what git and the backups keep beside the ledger."""
+        added = [*self.root.glob("taxonomies/*"), *self.root.glob("templates/**/*")]
+        return [self.settings_file, self.root / ".gitignore", *filter(Path.is_file, added)]
+
     def model_name(self, name: str | None) -> str:
         """Check a model's name. None stands for the only model."""
         names = list(self.settings.models)

@@ -42,6 +42,10 @@ def init(
     image: Annotated[
         str | None, Option(metavar="COL", help="A photo's path, from the file's folder.")
     ] = None,
+    task: Annotated[str, Option(metavar="classify|match|read")] = "classify",
+    left: Annotated[str | None, Option(metavar="COL", help="To match: one description.")] = None,
+    right: Annotated[str | None, Option(metavar="COL", help="To match: the other.")] = None,
+    kind: Annotated[str | None, Option(metavar="COL", help="To read: text, code or number.")] = None,
 ) -> None:
     """Make a workspace, with a copy of a first file in its inbox."""
     from ...components.new_workspace import Request, create_workspace
@@ -49,7 +53,10 @@ def init(
     paths = [_columns(path) for path in label]
     if not all(paths):
         raise InputError("--label needs a column's name.")
-    request = Request(source, text or [], paths, taxonomy, digits, _columns(id), date, image)
+    if ((left or right) and task != "match") or (kind and task != "read"):
+        raise InputError("--left and --right go with --task match, and --kind with --task read.")
+    inputs = [*(text or []), *filter(None, [left, right, kind])]
+    request = Request(source, inputs, paths, taxonomy, digits, _columns(id), date, image, task)
     settings, warnings = create_workspace(folder, request)
     for warning in warnings:
         say(f"Warning: {warning}")

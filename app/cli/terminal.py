@@ -36,6 +36,7 @@ def quality(metrics: Mapping[str, float]) -> str:
     if "accuracy" not in metrics:
         return "no rows to score"
     text = f"{metrics['accuracy']:.1%} right on {metrics['rows']:,.0f} rows"
+    text += f", F1 {metrics['f1']:.1%}" if "f1" in metrics else ""
     text += f"; {metrics['accepted_share']:.0%} accepted"
     return text + (
         f", {precision:.1%} of them right" if (precision := metrics.get("accepted_precision")) else ""

@@ -91,7 +91,7 @@ class Desk:
             for prediction in answered.predictions:
                 guesses = (prediction[name] for name in ("predicted", "predicted_2", "predicted_3"))
                 prediction["paths"] = [
-                    [{"label": node, "wording": wording.get(node)} for node in paths[guess]]
+                    [{"label": node, "wording": wording.get(node)} for node in paths.get(guess, [guess])]
                     for guess in guesses
                     if guess is not None
                 ]

@@ -79,6 +79,7 @@ def check_gate(findings: Findings, version: Version, gate: bytes, outcomes: byte
 
     from ..evaluation.gate import Conditions, Verdict, decide
     from ..settings import GateSettings
+    from ..tasks import TASKS
 
     name = f"{version.model}@{version.version}"
     try:
@@ -86,6 +87,7 @@ def check_gate(findings: Findings, version: Version, gate: bytes, outcomes: byte
         conditions = Conditions.model_validate(stored["conditions"])
         claimed = Verdict.model_validate(stored["verdict"])
         settings = GateSettings.model_validate(version.settings["gate"])
+        metric = TASKS[version.settings["task"]].metric
         if pl.scan_parquet(outcomes).select(pl.len()).collect().item() > MOST_OUTCOMES:
             raise ValueError("it has too many rows")
         rows = pl.read_parquet(outcomes)
@@ -106,7 +108,7 @@ def check_gate(findings: Findings, version: Version, gate: bytes, outcomes: byte
         )
     elif (verdict.decision, figures(verdict)) != (claimed.decision, figures(claimed)):
         findings.problems.append(f"The gate's figures for {name} are not those that its outcomes give.")
-    if conditions.settings != settings:
+    if conditions.settings != settings or conditions.metric != metric:
         findings.problems.append(f"The gate judged {name} by other settings than the ledger has for it.")
     if not math.isclose(accuracy, recorded := version.metrics.get("accuracy", 0), abs_tol=1e-5):
         findings.problems.append(f"The accuracy of {name} is recorded as {recorded}, but is {accuracy:.6f}.")

@@ -95,15 +95,14 @@ def _compare(plan: Plan, recorded: Family[Any], rebuilt: Family[Any]) -> dict[st
     """On the holdout, with training rows added where that is too small to tell."""
     holdout, training = plan.partition.holdout, plan.partition.training.drop_nulls("label")
     rows = pl.concat([holdout, training.head(max(ENOUGH_ROWS - holdout.height, 0))])
-    inputs = rows.select(name for name in ("text", "image") if name in rows)
-    before, after = recorded.predict(inputs), rebuilt.predict(inputs)
-    then, now = np.array(recorded.classes)[before.classes], np.array(rebuilt.classes)[after.classes]
-    labels = rows["label"].to_numpy()
+    task = plan.partition.deliveries.task
+    (then, before), (now, after) = (task.best_guesses(family, rows) for family in (recorded, rebuilt))
+    scores = [task.validation_score(rows.with_columns(predicted=answers)) for answers in (then, now)]
     return {
         "rows": rows.height,
-        "identical": np.array_equal(then, now) and np.array_equal(before.probabilities, after.probabilities),
-        "agreement": float(np.mean(then[:, 0] == now[:, 0])),
-        "accuracy_gap": float(np.mean(now[:, 0] == labels) - np.mean(then[:, 0] == labels)),
+        "identical": then.equals(now) and np.array_equal(before, after),
+        "agreement": float(np.mean(then.to_numpy() == now.to_numpy())),
+        "accuracy_gap": scores[1] - scores[0],
     }
 
 

@@ -12,12 +12,13 @@ from ..audit.records import Version
 from ..data import split
 from ..evaluation.drift import profile
 from ..evaluation.gate import Conditions, Verdict, best_rival, decide
-from ..evaluation.metrics import by_class, confusions, metrics, score
+from ..evaluation.metrics import confusions, metrics, score
 from ..families import Family
 from ..files import canonical, hash_folder, settle
 from ..progress import step
 from ..serving.answers import load_model
 from ..serving.model import Model
+from ..tasks.classify import by_class
 from ..training.search import megabytes
 from .contest import Contest
 from .plan import Plan
@@ -36,9 +37,7 @@ class Challenger:
         with step(f"Calibrating on {holdout.height:,} holdout rows"):
             learned = pl.concat([dataset.train, dataset.validation, dataset.descriptions])
             shutil.rmtree(draft, ignore_errors=True)
-            Model.around(self.winner.family, family, learned, plan.settings, plan.settings.precision).save(
-                draft / "model"
-            )
+            Model.around(self.winner.family, family, learned, plan.settings).save(draft / "model")
             model = Model.load(draft / "model")
             guess = model.guess(holdout)
             model.calibrate(holdout, guess)
@@ -65,12 +64,13 @@ class Challenger:
             ).with_columns(**self._answers_of(rivals))
             conditions = Conditions(
                 settings=plan.settings.gate,
+                metric=plan.task.metric,
                 rows_per_second=self.rows_per_second,
                 megabytes=round(megabytes(self.draft / "model"), 3),
                 after_rollback=plan.state.needs_approval,
             )
             verdict = decide(outcomes, conditions)
-        self.best_earlier = rivals[best_rival(outcomes)].version if rivals else None
+        self.best_earlier = rivals[best_rival(outcomes, plan.task.metric)].version if rivals else None
         self._write_evidence(outcomes, conditions, verdict)
         return verdict
 
@@ -78,7 +78,7 @@ class Challenger:
         """Whether each rival is right on each holdout row."""
         workspace, partition = self.plan.workspace, self.plan.partition
         if not rivals:
-            commonest = partition.training["label"].drop_nulls().mode().min()
+            commonest = self.plan.task.trivial_answer(partition.training["label"])
             return {"commonest": partition.holdout["label"] == commonest}
         models = {role: load_model(workspace, version) for role, version in rivals.items()}
         return {role: score(model, partition.holdout)["correct"] for role, model in models.items()}
@@ -113,13 +113,7 @@ class Challenger:
                 "absent": contest.absent,
                 "trials": contest.trials(),
             },
-            "classes": {
-                "worst": by_class(self.scored)
-                .sort(pl.col("right").cast(int) - pl.col("rows"), "label")
-                .head(20)
-                .to_dicts(),
-                "confusions": confusions(self.scored).to_dicts(),
-            },
+            "classes": _mistakes(self.scored if plan.task.has_classes else self.scored.clear()),
         }
         for name, document in documents.items():
             (folder / f"{name}.json").write_bytes(canonical({"format": EVIDENCE_FORMAT, **document}))
@@ -146,7 +140,7 @@ class Challenger:
             reason=verdict.reason,
             passed=verdict.passed,
             best_earlier=self.best_earlier,
-            metrics=metrics(self.scored) | {"training_rows": plan.partition.training.height},
+            metrics=metrics(self.scored, plan.task) | {"training_rows": plan.partition.training.height},
             model_sha256=hash_folder(self.draft / "model"),
             evidence_sha256=hash_folder(self.draft / "evidence"),
             prefect_run=prefect_run,
@@ -159,6 +153,11 @@ class Challenger:
             append(version)
         plan.clear_scratch(resumable_too=True)
         return version
+
+
+def _mistakes(scored: pl.DataFrame) -> dict[str, Any]:
+    worst = by_class(scored).sort(pl.col("right").cast(int) - pl.col("rows"), "label")
+    return {"worst": worst.head(20).to_dicts(), "confusions": confusions(scored).to_dicts()}
 
 
 def _rivals(plan: Plan) -> dict[str, Version]:

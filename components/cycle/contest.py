@@ -65,7 +65,7 @@ class Contest:
         results = [
             self.results[name] for name in self._order if name in self.results.keys() - self.absent.keys()
         ]
-        return sorted(results, key=lambda result: -result.validation_accuracy)
+        return sorted(results, key=lambda result: -result.validation_score)
 
     def enter(self, name: str) -> None:
         """Search one family."""
@@ -112,7 +112,7 @@ class Contest:
             fixed=plan.settings.settings.get(name, {}),
             trials=plan.settings.trials or find_family(name).trials,
             log=self.run.trial,
-            hopeless_below=HOPELESS * self.leaderboard[0].validation_accuracy if self.results else 0,
+            hopeless_below=HOPELESS * self.leaderboard[0].validation_score if self.results else 0,
             bench=self.bench,
         )
 

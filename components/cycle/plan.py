@@ -14,7 +14,8 @@ from ..data.rows import Deliveries
 from ..errors import InputError
 from ..families import Context, Dataset, Family, find_family
 from ..serving.answers import load_model
-from ..settings import ModelSettings, describe, refuse_unknown
+from ..settings import DEFAULT_FAMILIES, ModelSettings, describe, refuse_unknown
+from ..tasks import TASKS, Task
 from ..workspace import Workspace
 
 
@@ -22,6 +23,11 @@ def check_settings(workspace: Workspace, name: str, families: Sequence[str] = ()
     """Refuse, before any work is done, what would fail or mislead later."""
     settings = workspace.settings.models[name]
     for family in [*(families or settings.families), *settings.settings]:
+        if settings.task not in (tasks := find_family(family).tasks):
+            raise InputError(
+                f"{name} has the task {settings.task}, and the family {family} is for {' and '.join(tasks)}. "
+                f"Choose another, such as {DEFAULT_FAMILIES[settings.task][-1]}."
+            )
         schema, fixed = find_family(family).Settings, settings.settings.get(family, {})
         try:
             refuse_unknown(fixed, schema.model_fields)
@@ -30,13 +36,11 @@ def check_settings(workspace: Workspace, name: str, families: Sequence[str] = ()
             problem = describe(error) if isinstance(error, ValidationError) else error
             raise InputError(f"douane.toml: models.{name}.settings.{family}: {problem}") from error
     first = workspace.history().models[name].versions.get(1)
-    if (
-        first
-        and (trained := ModelSettings.model_validate(first.settings)).input_columns != settings.input_columns
-    ):
+    trained = ModelSettings.model_validate(first.settings) if first else settings
+    if (trained.task, trained.input_columns) != (settings.task, settings.input_columns):
         raise InputError(
-            f"{name} was trained on the columns {trained.input_columns}. With other inputs, "
-            "rows that it learned would fall into its holdout. "
+            f"{name} was trained to {trained.task}, on the columns {trained.input_columns}. "
+            "With other inputs, rows that it learned would fall into its holdout. "
             "Give the new model another name in douane.toml, or change the columns back."
         )
 
@@ -53,6 +57,10 @@ class Plan:
         self.snapshot = self.history.snapshot(name)
         self.champion = self.history.trusted_champion(name)
         self.version = len(self.state.versions) + 1
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.settings.task]
 
     @cached_property
     def partition(self) -> Partition:
@@ -95,6 +103,7 @@ class Plan:
         return Context(
             scratch=self.scratch,
             cache=self.workspace.state / "cache",
+            task=self.settings.task,
             seed=self.settings.seed,
             accelerator=training.accelerator,
             devices=training.devices,

@@ -60,27 +60,30 @@ class _Champion:
 
     def findings(self, scored: pl.DataFrame) -> dict[str, object]:
         moved = drift(self.model.manifest, scored.join(self.trained, on="group", how="anti"))
-        figures = metrics(scored) | moved.distances
+        figures = metrics(scored, self.model.task) | moved.distances
         return {"champion": self.version.version, "metrics": figures, "drifted": moved.drifted}
 
 
 class _OutOfFold:
-    """Without a champion, each half of the products is judged by a linear model of the other half."""
+    """Without a champion, each half of the products is judged by a quick model of the other half."""
 
     def __init__(self, deliveries: Deliveries, scratch: Path) -> None:
         self.deliveries = deliveries
         self.context = Context(scratch=scratch, cache=scratch)
 
     def score(self, rows: pl.DataFrame) -> pl.DataFrame:
-        settings, linear = self.deliveries.model, find_family("linear")
+        settings, name = self.deliveries.model, self.deliveries.task.quick_family
+        if name is None:
+            return rows
+        quick = find_family(name)
         known = pl.concat([self.deliveries.in_force(), rows]).sort("group", "text", "target")
         halves = []
         for half in (0, 1):
             other = known.filter(pl.col("group") % 2 != half).head(MOST_ROWS_A_FOLD)
             if not settings.text or other["label"].drop_nulls().n_unique() < 2:
                 return rows
-            family = linear.fit(as_dataset(other, other.clear()), linear.Settings(), self.context)
-            model = Model.around("linear", family, other, settings, settings.precision)
+            family = quick.fit(as_dataset(other, other.clear()), quick.Settings(), self.context)
+            model = Model.around(name, family, other, settings)
             # All the batches together say what is usual.
             usual = known.filter(pl.col("group") % 2 == half).drop_nulls("label").head(ROWS_TO_CALIBRATE)
             model.calibrate(usual, model.guess(usual))

@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..families import Dataset
 from ..files import hash_value
 from . import split
-from .rows import Deliveries, groups_of
+from .rows import Deliveries
 
 # How it is searched, judged and timed does not change what there is to learn.
 NOT_LEARNED = {"families", "gate", "retrain", "trials", "warm_start"}
@@ -38,7 +38,9 @@ class Partition:
             return rows
         seen = self.deliveries.of(self.deliveries.history.seen_by(self._versions[-1]).batches)
         earlier = seen.join(rows, on="key", how="semi").filter(~pl.col("cancelled")).unique("revision")
-        trained = earlier.with_columns(groups_of(earlier)).filter(~split.in_holdout(self.cutoff))
+        trained = earlier.with_columns(self.deliveries.task.groups(earlier)).filter(
+            ~split.in_holdout(self.cutoff)
+        )
         return rows.join(trained, on="key", how="anti", maintain_order="left")
 
     def fingerprint(self) -> str:

@@ -1,7 +1,8 @@
 """A delivered table as typed rows, with a reason for each row that cannot be used.
 
 Typed rows have `row`, `id`, `date`, `cancelled` and `client`, and each column that a model uses, named
-after its role: `text:NAME`, `image:NAME`, `label:NAME` or `code:NAME`. No other column leaves the original.
+after its role: `text:NAME`, `image:NAME`, `label:NAME`, `code:NAME` or `verdict:NAME`.
+No other column leaves the original.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import polars as pl
 
 from ..files import hash_value
 from ..settings import DataSettings, ModelSettings, Settings
+from ..tasks.match import read_verdicts
 from ..workspace import Workspace
 from .codes import read_codes
 from .dates import read_dates
@@ -19,6 +21,7 @@ from .taxonomy import Taxonomy
 
 FORMAT = 1
 ID_SEPARATOR = "|"
+NO_VERDICT = "has a label that is neither 1 (the same goods) nor 0"
 
 
 def taxonomy_of(workspace: Workspace, model: ModelSettings) -> Taxonomy | None:
@@ -30,7 +33,8 @@ def input_roles(model: ModelSettings) -> list[str]:
 
 
 def label_roles(model: ModelSettings) -> list[str]:
-    return [f"{'code' if model.taxonomy else 'label'}:{name}" for name in model.label]
+    kind = "code" if model.taxonomy else "verdict" if model.task == "match" else "label"
+    return [f"{kind}:{name}" for name in model.label]
 
 
 def _roles(settings: Settings) -> dict[str, ModelSettings]:
@@ -109,14 +113,22 @@ def read_rows(
             "client": cells(data.client),
         }
     )
-    bad_codes, notes = [], []
+    bad_labels: list[pl.Series | pl.Expr] = []
+    notes = []
     for role, model in _roles(settings).items():
         kind, _, name = role.partition(":")
         values = cells(name)
         if kind == "code" and (taxonomy := taxonomy_of(workspace, model)):
             values, faults = read_codes(values, taxonomy).select("code", "problem")
-            bad_codes.append(faults)
+            bad_labels.append(faults)
             notes += _outside(values.drop_nulls().str.head(model.digits), taxonomy, name)
+        elif kind == "verdict":
+            given, values = values, read_verdicts(values)
+            one_sided = pl.any_horizontal(pl.col(input_roles(model)).is_null())
+            bad_labels.append(pl.when(given.is_not_null() & values.is_null()).then(pl.lit(NO_VERDICT)))
+            bad_labels.append(
+                pl.when(one_sided, given.is_not_null()).then(pl.lit("lacks one side of its pair"))
+            )
         elif kind == "image":
             named, values = values, photos(values)
             if missing := values.null_count() - named.null_count():
@@ -131,7 +143,7 @@ def read_rows(
         pl.when(lacks([role for model in models for role in input_roles(model)])).then(
             pl.lit("has no input")
         ),
-        *bad_codes,
+        *bad_labels,
         pl.when(lacks([label_roles(model)[0] for model in models])).then(pl.lit("has no label")),
     )
     has_ids = bool(data.id) and all(map(table.has, data.id))

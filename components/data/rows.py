@@ -11,11 +11,12 @@ from ..audit.history import History
 from ..audit.records import Version
 from ..files import check_folder
 from ..settings import ModelSettings
+from ..tasks import TASKS
 from ..workspace import Workspace
 from .batches import typed_rows
 from .labels import SEPARATOR, code_path, column_path
-from .readings import input_roles, label_roles, taxonomy_of
-from .split import groups, in_holdout
+from .readings import label_roles, taxonomy_of
+from .split import in_holdout
 from .taxonomy import Taxonomy
 
 SUSPECTS = "suspects.parquet"
@@ -23,7 +24,7 @@ SUSPECTS = "suspects.parquet"
 
 def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
     """Typed rows as one model sees them: `text`, `photo`, and `target`, the label as it was given."""
-    texts = [role for role in input_roles(model) if role.startswith("text:")]
+    texts = [pl.col(f"text:{name}") for name in model.text]
     levels = [pl.col(role) for role in label_roles(model)]
     return typed.select(
         "row",
@@ -31,7 +32,7 @@ def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
         "date",
         "cancelled",
         "client",
-        text=pl.concat_str(texts, separator=" ", ignore_nulls=True) if texts else pl.lit(""),
+        text=TASKS[model.task].text(texts),
         photo=pl.col(f"image:{model.image}") if model.image else pl.lit(None, pl.String),
         target=levels[0].str.head(model.digits) if model.taxonomy else column_path(levels).list.last(),
     )
@@ -44,9 +45,12 @@ def labelled(
 
     Codes outside the nomenclature are dropped, unless `outside_too` keeps them to be counted as misses.
     """
-    rows = rows.filter(
-        pl.col("target").is_not_null() & ((pl.col("text") != "") | pl.col("photo").is_not_null())
-    )
+    task, has_photo = TASKS[model.task], pl.col("photo").is_not_null()
+    rows = rows.drop_nulls("target").filter(has_photo | (task.has_classes & (pl.col("text") != "")))
+    if not task.has_classes:
+        return rows.with_columns(
+            path=pl.concat_list("text", "target"), label="target", group=task.groups(rows)
+        )
     targets = rows.select("target").unique()
     if taxonomy:
         targets = targets.filter(taxonomy.knows(targets["target"]) | outside_too)
@@ -59,18 +63,12 @@ def labelled(
     rows = rows.join(
         targets.with_columns(label=pl.when(leaf).then("target")), on="target", maintain_order="left"
     )
-    return rows.with_columns(group=groups_of(rows))
+    return rows.with_columns(group=task.groups(rows))
 
 
 def _nodes(target: str, levels: int) -> list[str]:
     names = target.split(SEPARATOR, levels - 1)
     return [SEPARATOR.join(names[: depth + 1]) for depth in range(len(names))]
-
-
-def groups_of(rows: pl.DataFrame) -> pl.Series:
-    """A row with no text is grouped by its photo's hash, spelled in letters so that none is dropped."""
-    spelled = pl.col("photo").str.replace_many(list("0123456789"), list("ghijklmnop"))
-    return groups(rows.select(pl.coalesce(pl.col("text").replace("", None), spelled, pl.lit(""))).to_series())
 
 
 class Deliveries:
@@ -82,7 +80,7 @@ class Deliveries:
 
     def __init__(self, workspace: Workspace, history: History, name: str, model: ModelSettings) -> None:
         self.workspace, self.history, self.name, self.model = workspace, history, name, model
-        self.taxonomy = taxonomy_of(workspace, model)
+        self.task, self.taxonomy = TASKS[model.task], taxonomy_of(workspace, model)
 
     @classmethod
     def behind(cls, workspace: Workspace, history: History, version: Version) -> Self:

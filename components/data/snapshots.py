@@ -152,7 +152,7 @@ def _commit(workspace: Workspace, pointers: list[Path], message: str) -> None:
     from dulwich.repo import Repo
 
     root = workspace.root
-    kept = [workspace.settings_file, workspace.ledger.path, root / ".gitignore", *root.glob("taxonomies/*")]
+    kept = [workspace.ledger.path, *workspace.edited_files()]
     kept += [root / ".dvc" / "config", root / ".dvc" / ".gitignore", *pointers]
     with Repo(str(root)) as git:
         tree = git.get_worktree()

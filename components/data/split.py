@@ -14,7 +14,11 @@ ENOUGH_GROUPS = 5000
 
 
 def groups(texts: pl.Series) -> pl.Series:
-    """A 64-bit hash of each text without case, punctuation, spacing and model numbers."""
+    return hashed(keys(texts))
+
+
+def keys(texts: pl.Series) -> pl.Series:
+    """Each text without case, punctuation, spacing and model numbers."""
     folded = pl.col("text").str.normalize("NFKC").str.to_uppercase().str.to_lowercase()
     words = (
         pl.col("text")
@@ -23,7 +27,11 @@ def groups(texts: pl.Series) -> pl.Series:
     )
     # A text that is nothing but numbers has only those to tell it from others.
     key = pl.when(words != "").then(words).otherwise(pl.col("text").str.replace_all(r"[\W_]+", ""))
-    keys = texts.to_frame("text").lazy().select(folded).select(key).collect().to_series()
+    return texts.to_frame("text").lazy().select(folded).select(key).collect().to_series()
+
+
+def hashed(keys: pl.Series) -> pl.Series:
+    """The first 64 bits of each key's SHA-256."""
     distinct = keys.unique()
     digests = b"".join([hashlib.sha256(key.encode()).digest()[:8] for key in distinct])
     hashes = pl.Series(np.frombuffer(digests, dtype=">u8").astype(np.uint64))

@@ -15,7 +15,7 @@ TOLERATED_AMONG_CLEAREST = 0.4
 ENOUGH_TO_LEARN = 200
 
 said, thought = pl.col("path").list.first(), pl.col("predicted_path").list.first()
-disagrees = ~pl.col("predicted_path").list.contains(pl.col("target"))
+disagrees = ~pl.col("agrees")
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from ..data.photos import locate, photo_folders
 from ..data.readings import read_rows
 from ..data.rows import Deliveries, labelled, model_rows
 from ..data.tables import read_table
 from ..errors import InputError
+from ..files import hash_file
 from ..progress import step
 from ..serving.answers import load_model, required_columns
 from ..settings import Settings
@@ -27,7 +30,10 @@ def evaluate_file(workspace: Workspace, name: str, path: Path) -> dict[str, Any]
         reading = read_rows(
             table, workspace, Settings(models={name: settings}), lambda names: locate(names, folders)
         )
-        given = model_rows(reading.sound, settings).with_columns(image="photo")
+        given = model_rows(reading.sound, settings)
+        # A stored row knows its photo by its content.
+        hashes = {photo: hash_file(Path(photo)) for photo in given["photo"].drop_nulls().unique()}
+        given = given.with_columns(image="photo", photo=pl.col("photo").replace(hashes))
         rows = labelled(given, settings, behind.taxonomy, outside_too=True).drop_nulls("label")
         if rows.is_empty():
             raise InputError(
@@ -40,9 +46,9 @@ def evaluate_file(workspace: Workspace, name: str, path: Path) -> dict[str, Any]
     return {
         "model": name,
         "version": champion.version,
-        "metrics": metrics(scored),
-        "seen": metrics(scored.join(trained, on="group", how="semi")),
-        "unseen": metrics(unseen),
+        "metrics": metrics(scored, model.task),
+        "seen": metrics(scored.join(trained, on="group", how="semi"), model.task),
+        "unseen": metrics(unseen, model.task),
         "skipped_rows": table.cells.height - rows.height,
         "drift": moved.distances,
         "drifted": moved.drifted,

@@ -16,6 +16,8 @@ from pydantic import BaseModel
 
 from ..audit.records import Decision
 from ..settings import GateSettings
+from ..tasks.base import Metric
+from ..tasks.match import SAME
 
 Z = 1.96
 """Intervals are two-sided at 95%."""
@@ -23,6 +25,7 @@ HARM_SIGNIFICANCE = 0.025
 """For all the slices together."""
 Z_TO_MOVE_THE_BAR = 1.28
 ENOUGH_FOR_A_FIRST = 100
+TRIVIAL = {"accuracy": "always giving the commonest label", "f1": "calling every pair a match, by F1"}
 RIVALS = {"champion": "the champion", "best_earlier": "the best earlier champion"}
 
 
@@ -30,13 +33,14 @@ class Conditions(BaseModel):
     """All that a verdict depends on, besides the outcomes."""
 
     settings: GateSettings
+    metric: Metric = "accuracy"
     rows_per_second: float
     megabytes: float
     after_rollback: bool = False
 
 
 class Comparison(BaseModel):
-    """The challenger's accuracy less a rival's."""
+    """The challenger's score less a rival's."""
 
     rival: str
     rows: str = "all rows"
@@ -68,23 +72,41 @@ class Verdict(BaseModel):
 class _Pairs:
     rival: str
     groups: NDArray[np.uint64]
-    gains: NDArray[np.int8]
+    right: NDArray[np.float64]
+    """Two rows: the challenger's and the rival's."""
+    matches: NDArray[np.bool_] | None
+    """Which rows are true matches, if the metric is F1."""
 
     @classmethod
-    def of(cls, outcomes: pl.DataFrame, rival: str) -> "_Pairs":
-        gains = outcomes["challenger"].cast(pl.Int8) - outcomes[rival].cast(pl.Int8)
-        return cls(rival, outcomes["group"].to_numpy(), gains.to_numpy())
+    def of(cls, outcomes: pl.DataFrame, rival: str, metric: Metric) -> "_Pairs":
+        right = np.array([outcomes[name].to_numpy() for name in ("challenger", rival)], np.float64)
+        matches = (outcomes["top"] == SAME).to_numpy() if metric == "f1" else None
+        return cls(rival, outcomes["group"].to_numpy(), right, matches)
 
     def compare(self, rows: str = "all rows", chosen: NDArray[np.bool_] | slice = slice(None)) -> Comparison:
         """A paired comparison in which each group is one unit."""
         _, group, sizes = np.unique(self.groups[chosen], return_inverse=True, return_counts=True)
-        gains = np.bincount(group, self.gains[chosen], len(sizes)) / sizes
+        scores, unit = self.right[:, chosen], 1.0
+        if self.matches is not None and len(group):
+            scores, unit = _shares_of_f1(scores, self.matches[chosen], 1 / sizes[group])
+        gains = np.bincount(group, scores[0] - scores[1], len(sizes)) / sizes
         # Half a unit in each cell of the table (Agresti and Min): agreeing on a few rows proves little.
         count = len(gains) + 2
-        error = np.sqrt(gains @ gains + 1 - gains.sum() ** 2 / count) / count
+        error = np.sqrt(gains @ gains + unit**2 - gains.sum() ** 2 / count) / count
         return Comparison(
             rival=self.rival, rows=rows, groups=len(gains), difference=gains.sum() / count, error=error
         )
+
+
+def _shares_of_f1(
+    right: NDArray[np.float64], matches: NDArray[np.bool_], weights: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], float]:
+    """A score for each row, whose mean is F1 and whose spread is F1's (the delta method), and its unit."""
+    found = 2 * right * matches
+    counted = found + 1 - right
+    size = np.maximum(counted @ weights, 1)[:, None] / weights.sum()
+    f1 = (found @ weights)[:, None] / weights.sum() / size
+    return f1 + (found - f1 * counted) / size, float(1 / size.max())
 
 
 def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
@@ -98,7 +120,10 @@ def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
         )
         return Verdict(decision="rejected", reason=f"It is too slow: {speeds}.")
 
-    verdict = _against_champions(outcomes, settings.margin) if "champion" in outcomes else _first(outcomes)
+    if "champion" in outcomes:
+        verdict = _against_champions(outcomes, settings.margin, conditions.metric)
+    else:
+        verdict = _first(outcomes, conditions.metric)
     if verdict.passed and (settings.approval or conditions.after_rollback):
         why = (
             "as every promotion does here" if settings.approval else "since the last champion was rolled back"
@@ -108,33 +133,31 @@ def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
     return verdict
 
 
-def best_rival(outcomes: pl.DataFrame) -> str:
+def best_rival(outcomes: pl.DataFrame, metric: Metric = "accuracy") -> str:
     """Which of the two rivals the next gate keeps as its best earlier champion.
 
     The champion must win by more than luck, or the bar would slip a little with every lucky day.
     """
     if "best_earlier" not in outcomes:
         return "champion"
-    lead = _Pairs.of(outcomes.with_columns(challenger="champion"), "best_earlier").compare()
+    lead = _Pairs.of(outcomes.with_columns(challenger="champion"), "best_earlier", metric).compare()
     return "champion" if lead.difference > Z_TO_MOVE_THE_BAR * lead.error else "best_earlier"
 
 
-def _first(outcomes: pl.DataFrame) -> Verdict:
-    gain = _Pairs.of(outcomes, "commonest").compare()
+def _first(outcomes: pl.DataFrame, metric: Metric) -> Verdict:
+    gain, trivial = _Pairs.of(outcomes, "commonest", metric).compare(), TRIVIAL[metric]
     if gain.low > 0:
-        reason = f"It clearly beats always giving the commonest label ({gain})."
+        reason = f"It clearly beats {trivial} ({gain})."
         return Verdict(decision="promoted", reason=reason, passed=True, comparisons=[gain])
     if gain.groups < ENOUGH_FOR_A_FIRST:
-        reason = (
-            f"The holdout has only {gain.groups} products, too few to tell if it beats the commonest label."
-        )
+        reason = f"The holdout has only {gain.groups} products, too few to tell if it beats {trivial}."
         return Verdict(decision="held", reason=reason, comparisons=[gain])
-    reason = f"It does not clearly beat always giving the commonest label ({gain})."
+    reason = f"It does not clearly beat {trivial} ({gain})."
     return Verdict(decision="rejected", reason=reason, comparisons=[gain])
 
 
-def _against_champions(outcomes: pl.DataFrame, margin: float) -> Verdict:
-    gains = [_Pairs.of(outcomes, rival).compare() for rival in RIVALS if rival in outcomes]
+def _against_champions(outcomes: pl.DataFrame, margin: float, metric: Metric) -> Verdict:
+    gains = [_Pairs.of(outcomes, rival, metric).compare() for rival in RIVALS if rival in outcomes]
     doubts = [gain for gain in gains if gain.low <= -margin]
     for gain in doubts:
         if gain.high < 0:
@@ -152,7 +175,7 @@ def _against_champions(outcomes: pl.DataFrame, margin: float) -> Verdict:
         )
         return Verdict(decision="held", reason=reason, comparisons=gains)
 
-    slices = list(_slices(outcomes))
+    slices = list(_slices(outcomes, metric))
     z = NormalDist().inv_cdf(1 - HARM_SIGNIFICANCE / len(slices))
     harms = [part for part in slices if part.difference < -max(margin, z * part.error)]
     if harms:
@@ -165,10 +188,12 @@ def _against_champions(outcomes: pl.DataFrame, margin: float) -> Verdict:
     return Verdict(decision="promoted", reason=reason, passed=True, comparisons=gains + slices)
 
 
-def _slices(outcomes: pl.DataFrame) -> Iterator[Comparison]:
-    pairs, new = _Pairs.of(outcomes, "champion"), outcomes["new"].to_numpy()
+def _slices(outcomes: pl.DataFrame, metric: Metric) -> Iterator[Comparison]:
+    pairs, new = _Pairs.of(outcomes, "champion", metric), outcomes["new"].to_numpy()
     yield pairs.compare("the old rows", ~new)
     yield pairs.compare("the new rows", new)
+    if metric == "f1":
+        return
     codes = outcomes["top"].rank("dense").to_numpy()
     for code, top in enumerate(outcomes["top"].unique().sort(), start=1):
         yield pairs.compare(f"class {top}", codes == code)

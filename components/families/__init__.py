@@ -5,9 +5,19 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from ..errors import InputError, nearest
-from .base import RANKS, Context, Dataset, Family, FamilySettings, Provenance, Ranking
+from .base import RANKS, Context, Dataset, Family, FamilySettings, Provenance, Ranking, Transcripts
 
-__all__ = ["RANKS", "Context", "Dataset", "Family", "FamilySettings", "Provenance", "Ranking", "find_family"]
+__all__ = [
+    "RANKS",
+    "Context",
+    "Dataset",
+    "Family",
+    "FamilySettings",
+    "Provenance",
+    "Ranking",
+    "Transcripts",
+    "find_family",
+]
 
 
 @cache

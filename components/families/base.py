@@ -8,12 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypeVar
 
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
@@ -26,7 +27,8 @@ RANKS = 10
 class Dataset:
     """Labelled rows, none of them from the holdout. Every table has the same columns.
 
-    - `text`: the input, never null, perhaps empty.
+    - `text`: the input, never null, perhaps empty. To `match`, both sides: see `tasks.match.sides`.
+      To `read`, the kind of field, and `label` is then the transcript.
     - `image`: the path of a photo, or null. Present only if the model takes photos.
     - `path`: the label's nodes, top level first, each with a name that is unique in the tree:
       `["02", "0203", "020329"]`, `["Food", "Food > Tea"]`, or one name for a flat label.
@@ -50,6 +52,7 @@ class Context:
     """This fit's own folder. It survives a kill, so checkpoints go here."""
     cache: Path
     """Shared by all fits, for what is costly and keyed by content."""
+    task: str = "classify"
     seed: int = 0
     deadline: float = math.inf
     """The `time.time()` by which `fit` returns the best model that it has."""
@@ -65,8 +68,8 @@ class Context:
     """An earlier fit's `Provenance.steps`: repeat exactly these, whatever the deadline."""
     progress: Callable[[float], None] = lambda share_done: None
     report: Callable[[int, Mapping[str, float]], None] = lambda step, metrics: None
-    """Takes points of the training curves, with steps counted from 0. A metric named
-    `validation_accuracy` lets the search prune the fit, by raising through this call."""
+    """Takes points of the training curves, with steps counted from 0. The task's metric,
+    such as `validation_accuracy`, lets the search prune the fit, by raising through this call."""
 
     def seconds_left(self) -> float:
         return self.deadline - time.time()
@@ -99,6 +102,14 @@ class Ranking(NamedTuple):
         )
 
 
+class Transcripts(NamedTuple):
+    """What a family of the task `read` gives in place of a ranking."""
+
+    texts: list[str]
+    certainties: NDArray[np.float32]
+    """The probability of each text, but for its case and spacing."""
+
+
 class FamilySettings(BaseModel):
     """A family's typed settings: JSON values, each with a default."""
 
@@ -116,9 +127,10 @@ class Provenance(BaseModel):
 
 
 SettingsT = TypeVar("SettingsT", bound=FamilySettings)
+AnswerT = TypeVar("AnswerT", Ranking, Transcripts, default=Ranking)
 
 
-class Family(ABC, Generic[SettingsT]):
+class Family(ABC, Generic[SettingsT, AnswerT]):
     """A way to learn labels. An instance is a fitted model.
 
     - The same dataset, settings, seed and steps give the same model.
@@ -130,6 +142,7 @@ class Family(ABC, Generic[SettingsT]):
     """
 
     Settings: ClassVar[type[FamilySettings]] = FamilySettings
+    tasks: ClassVar[tuple[str, ...]] = ("classify",)
     trials: ClassVar[int] = 1
     """The default size of its search. The first trial always takes the default settings."""
     cost: ClassVar[float] = 1
@@ -156,7 +169,7 @@ class Family(ABC, Generic[SettingsT]):
         return self
 
     @abstractmethod
-    def predict(self, rows: pl.DataFrame) -> Ranking:
+    def predict(self, rows: pl.DataFrame) -> AnswerT:
         """Rank classes for any number of rows, given their `text` and perhaps `image`."""
 
     @abstractmethod

@@ -89,18 +89,23 @@ def quantize(graph: bytes) -> bytes:
 class Session:
     """Runs a graph on all cores, each with batches of its own, which beats sharing each operation."""
 
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
         require("onnxruntime")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 3
         # On short rows the fused kernel is slower than the two that it replaces.
         self._session = onnxruntime.InferenceSession(
             graph, options, ["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
         )
+        self._input = self._session.get_inputs()[0].name
+
+    def run(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        return np.asarray(self._session.run(None, {self._input: batch})[0])
 
     def map(self, prepare: Callable[[Row], NDArray[Any]], rows: Sequence[Row]) -> NDArray[np.float32]:
         """The outputs for one or more rows. `prepare` makes a row's input, without a batch axis."""
@@ -110,7 +115,7 @@ class Session:
         self, prepare: Callable[[Row], NDArray[Any]], batches: Sequence[Row]
     ) -> NDArray[np.float32]:
         def run(batch: Row) -> Any:
-            return self._session.run(None, {"input": prepare(batch)})[0]
+            return self.run(prepare(batch))
 
         if len(batches) == 1:
             return np.asarray(run(batches[0]))

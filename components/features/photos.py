@@ -1,4 +1,4 @@
-"""Photos as people save them, decoded to upright RGB squares."""
+"""Photos as people save them, decoded to upright RGB."""
 
 import logging
 from pathlib import Path
@@ -15,20 +15,27 @@ logger = logging.getLogger(__name__)
 
 
 def read_photo(path: Path, side: int) -> NDArray[np.uint8] | None:
-    """Side x side x 3, with white behind what is transparent. None, and a warning, if it cannot be read."""
+    """Side x side x 3."""
+    photo = open_photo(path, 2 * side)
+    return None if photo is None else np.asarray(photo.resize((side, side), Image.Resampling.BILINEAR))
+
+
+def open_photo(path: Path, enough: int) -> Image.Image | None:
+    """None, and a warning, if it cannot be read."""
     try:
         with Image.open(path, formats=FORMATS) as stored:
-            stored.draft(None, (2 * side, 2 * side))
-            if stored.width * stored.height > MOST_PIXELS:
-                raise ValueError(f"it has more than {MOST_PIXELS:,} pixels; scale it down")
-            photo = _rgb(ImageOps.exif_transpose(stored))
-        return np.asarray(photo.resize((side, side), Image.Resampling.BILINEAR))
+            return decode(stored, enough)
     except Exception as error:  # Pillow's decoders raise many kinds, SyntaxError among them.
         logger.warning("The photo %s cannot be read, so its row counts as having none: %s", path, error)
         return None
 
 
-def _rgb(photo: Image.Image) -> Image.Image:
+def decode(stored: Image.Image, enough: int) -> Image.Image:
+    """Upright RGB, with white behind what is transparent. Sides of `enough` pixels will do."""
+    stored.draft(None, (enough, enough))
+    if stored.width * stored.height > MOST_PIXELS:
+        raise ValueError(f"it has more than {MOST_PIXELS:,} pixels; scale it down")
+    photo = ImageOps.exif_transpose(stored)
     if photo.mode.startswith("I;16"):
         # Converting would clip the values instead of scaling them.
         photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))

@@ -10,13 +10,14 @@ from ..files import hash_file, hash_value
 
 FILES = [
     "config.json",
-    "model*.safetensors*",
+    "model.safetensors.index.json",
     "tokenizer*",
     "special_tokens_map.json",
     "vocab.*",
     "merges.txt",
 ]
 FILES += ["*.model", "preprocessor_config.json"]
+WEIGHTS = "model*.safetensors"
 HUB_SECONDS = 10
 
 
@@ -46,18 +47,16 @@ class Pretrained(NamedTuple):
                 logging.enable_progress_bar()
 
 
-def require(*packages: str) -> None:
-    """Raise UnavailableError unless these packages of the `neural` extra are installed."""
+def require(*packages: str, extra: str = "neural") -> None:
+    """Raise UnavailableError unless these packages of an extra are installed."""
     if missing := [package for package in packages if importlib.util.find_spec(package) is None]:
-        raise UnavailableError(f"It needs {', '.join(missing)}. Install douane with its `neural` extra.")
+        raise UnavailableError(f"It needs {', '.join(missing)}. Install douane with its `{extra}` extra.")
 
 
 def fetch(name: str) -> Pretrained:
     """Find weights by folder or hub name. A copy in the hub's cache is used without asking the network."""
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        folder = _cached(name) or _download(name)
-    hashes = [hash_file(path) for path in sorted(folder.glob("model*.safetensors"))]
+    folder = find_folder(name, WEIGHTS)
+    hashes = [hash_file(path) for path in sorted(folder.glob(WEIGHTS))]
     if not hashes or not (folder / "config.json").exists():
         raise UnavailableError(
             f"The pretrained model {name!r} lacks config.json or model.safetensors. "
@@ -66,17 +65,23 @@ def fetch(name: str) -> Pretrained:
     return Pretrained(name, folder, hashes[0] if len(hashes) == 1 else hash_value(hashes))
 
 
-def _cached(name: str) -> Path | None:
+def find_folder(name: str, weights: str) -> Path:
+    """`weights` is the pattern of the files that a hub's copy must have."""
+    folder = Path(name).expanduser()
+    return folder if folder.is_dir() else _cached(name, weights) or _download(name, weights)
+
+
+def _cached(name: str, weights: str) -> Path | None:
     from huggingface_hub import snapshot_download
 
     try:
-        folder = Path(snapshot_download(name, allow_patterns=FILES, local_files_only=True))
+        folder = Path(snapshot_download(name, allow_patterns=[*FILES, weights], local_files_only=True))
     except (OSError, ValueError):
         return None
-    return folder if any(folder.glob("model*.safetensors")) else None
+    return folder if any(folder.glob(weights)) else None
 
 
-def _download(name: str) -> Path:
+def _download(name: str, weights: str) -> Path:
     from huggingface_hub import model_info, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
@@ -84,7 +89,7 @@ def _download(name: str) -> Path:
         # One short request first: a download would retry for minutes where there is no network.
         model_info(name, timeout=HUB_SECONDS)
         with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=FILES))
+            return Path(snapshot_download(name, allow_patterns=[*FILES, weights]))
     except Exception as error:  # The hub's client and its HTTP library share no narrower class.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UnavailableError(

@@ -183,6 +183,6 @@ def _hash(path: Path, stamp: object) -> str:
 def _settings_files(workspace: Workspace) -> Iterator[Path]:
     root = workspace.root
     tariffs = [root / model.taxonomy for model in workspace.settings.models.values() if model.taxonomy]
-    for path in [workspace.settings_file, root / ".gitignore", *root.glob("taxonomies/*"), *tariffs]:
+    for path in [*workspace.edited_files(), *tariffs]:
         if path.is_file() and path.is_relative_to(root) and ".." not in path.parts:
             yield path

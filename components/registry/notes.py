@@ -8,6 +8,7 @@ from ..reports.pages import percent, plain
 # The UI makes a section of what precedes the slash, sorts the sections, and titles each chart with the rest.
 CHARTS = {
     "accuracy": "1 Quality/Right answers",
+    "f1": "1 Quality/F1",
     "accepted_precision": "1 Quality/Right among accepted",
     "accepted_share": "2 Accepted/Share accepted",
 }

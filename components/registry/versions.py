@@ -36,7 +36,7 @@ def register(store: Store, history: History, version: Version, drafts: Path) -> 
     page = write_report(store.workspace, history, version).read_text(encoding="utf-8")
     client.log_text(run.id, page, "report.html")
     results = json.loads((evidence / "leaderboard.json").read_bytes())["results"]
-    columns = ["family", "validation_accuracy", "fit_seconds", "rows_per_second", "megabytes"]
+    columns = ["family", "validation_score", "fit_seconds", "rows_per_second", "megabytes"]
     # As `log_table` stores it. That call would add the rows a second time after a crash.
     table = {"columns": columns, "data": [[result[name] for name in columns] for result in results]}
     client.log_dict(run.id, table, "leaderboard.json")

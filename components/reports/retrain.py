@@ -80,7 +80,8 @@ class Report:
         self.wording = wording(workspace, history, version)
         gate = self._evidence("gate")
         self.verdict = Verdict.model_validate(gate["verdict"])
-        self.margin = Conditions.model_validate(gate["conditions"]).settings.margin
+        conditions = Conditions.model_validate(gate["conditions"])
+        self.margin, self.by_f1 = conditions.settings.margin, conditions.metric == "f1"
         self.leaderboard, self.classes = self._evidence("leaderboard"), self._evidence("classes")
         self.champion = self._seen.models[version.model].champion
         self.products = self._outcomes["group"].n_unique()
@@ -112,7 +113,7 @@ class Report:
         if self.champion:
             names["champion"] = f"Champion (version {self.champion.version})"
             names["best_earlier"] = f"Best earlier champion (version {self.champion.best_earlier})"
-        names["commonest"] = "Always the commonest label"
+        names["commonest"] = "Always a match" if self.by_f1 else "Always the commonest label"
         return {role: name for role, name in names.items() if role in self._outcomes.columns}
 
     @property

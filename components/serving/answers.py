@@ -12,8 +12,9 @@ from ..audit.records import Version
 from ..data.photos import locate
 from ..data.tables import Table
 from ..settings import Inputs
+from ..tasks import TASKS
 from ..workspace import Workspace
-from .model import ANSWER, Model
+from .model import Model
 
 
 def load_model(workspace: Workspace, version: Version) -> Model:
@@ -24,11 +25,9 @@ def load_model(workspace: Workspace, version: Version) -> Model:
 
 def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFrame:
     """A table's rows as a model takes them. A row that could not be read is empty, and so goes to review."""
-    texts = [pl.lit(table.column(name)) for name in inputs.text] or [pl.lit("")]
+    text = TASKS[inputs.task].text([pl.lit(table.column(name)) for name in inputs.text])
     readable = table.problems.is_null()
-    columns = {
-        "text": pl.when(readable).then(pl.concat_str(texts, separator=" ", ignore_nulls=True)).fill_null("")
-    }
+    columns = {"text": pl.when(readable).then(text).fill_null("")}
     if inputs.image:
         names = table.column(inputs.image) if table.has(inputs.image) else table.problems.clear(len(readable))
         columns["image"] = pl.when(readable).then(locate(names, photos))
@@ -37,7 +36,7 @@ def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFr
 
 def required_columns(inputs: Inputs) -> list[str]:
     """A table may lack the photo column, unless photos are all that the model has."""
-    return inputs.text or inputs.input_columns
+    return inputs.input_columns if inputs.task == "read" else inputs.text or inputs.input_columns
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,8 @@ class Answerer:
 
     def answer(self, rows: pl.DataFrame) -> pl.DataFrame:
         # Without expressions: for a few rows, running one costs more than the linear model does.
-        assessed = self.model.assess(rows)
-        version = pl.Series("model_version", np.full(assessed.height, self.version, np.int64))
-        return pl.DataFrame([*map(assessed.get_column, ANSWER), version])
+        version = pl.Series("model_version", np.full(rows.height, self.version, np.int64))
+        return pl.DataFrame([*self.model.answer(rows), version])
 
     def warm_up(self) -> None:
         """The first answer loads and compiles, which no caller should wait for."""
@@ -58,4 +56,4 @@ class Answerer:
     @cached_property
     def paths(self) -> dict[str, list[str]]:
         """The nodes of each label, top level first."""
-        return dict(zip(self.model.family.classes, self.model.manifest.paths, strict=True))
+        return {path[-1]: path for path in self.model.manifest.paths}

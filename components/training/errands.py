@@ -34,6 +34,7 @@ class Errand(BaseModel):
     """None asks for the final model, from the one that comes along."""
     seconds: float | None
     """Counted from the start of the fit, since clocks differ and workers have queues."""
+    task: str
     seed: int
     accelerator: str
     devices: int
@@ -81,7 +82,7 @@ class Away(Bench):
             seconds=None if context.deadline == math.inf else context.seconds_left(),
             **{
                 field: getattr(context, field)
-                for field in ("seed", "accelerator", "devices", "parent_groups")
+                for field in ("task", "seed", "accelerator", "devices", "parent_groups")
             },
         )
         context.scratch.mkdir(parents=True, exist_ok=True)
@@ -112,7 +113,7 @@ def run_errand(parcel: bytes) -> bytes:
             parent=load_fitted(name, folder / "parent") if (folder / "parent").exists() else None,
             members={path.name: load_fitted(path.name, path) for path in _members(folder)},
             report=lambda step, metrics: reply.curves.append((step, dict(metrics))),
-            **errand.model_dump(include={"seed", "accelerator", "devices", "parent_groups"}),
+            **errand.model_dump(include={"task", "seed", "accelerator", "devices", "parent_groups"}),
         )
         context.cache.mkdir()
         context.scratch.mkdir()

@@ -18,8 +18,7 @@ from pydantic import BaseModel
 
 from ..families import Context, Dataset, Family, find_family
 from ..files import hash_value, settle
-
-WATCHED = "validation_accuracy"
+from ..tasks import TASKS
 
 
 class Result(BaseModel):
@@ -27,7 +26,8 @@ class Result(BaseModel):
 
     family: str
     settings: dict[str, Any]
-    validation_accuracy: float
+    validation_score: float
+    """The task's metric."""
     fit_seconds: float
     rows_per_second: float
     megabytes: float
@@ -61,7 +61,7 @@ class Search:
     log: Callable[[str, Mapping[str, Any]], AbstractContextManager[TrialLog]]
     """Opens the record of a trial, given its name and settings."""
     hopeless_below: float = 0
-    """A family that is still under this accuracy with half its time gone is dropped."""
+    """A family that is still under this score with half its time gone is dropped."""
     bench: Bench = field(default_factory=Bench)
 
 
@@ -166,14 +166,15 @@ def _ask(job: Search, study: optuna.Study, seed: int, defaults: bool) -> optuna.
 
 def _run_trial(job: Search, dataset: Dataset, context: Context, trial: optuna.Trial) -> None:
     study, settings = trial.study, trial.user_attrs["settings"]
+    watched = f"validation_{TASKS[context.task].metric}"
     halfway = time.time() + context.seconds_left() / 2
     with job.log(trial.user_attrs["name"], settings) as log:
 
         def report(step: int, metrics: Mapping[str, float]) -> None:
             log.metrics(metrics, step)
-            if WATCHED in metrics:
-                trial.report(metrics[WATCHED], step)
-                if trial.should_prune() or (time.time() > halfway and metrics[WATCHED] < job.hopeless_below):
+            if watched in metrics:
+                trial.report(metrics[watched], step)
+                if trial.should_prune() or (time.time() > halfway and metrics[watched] < job.hopeless_below):
                     raise optuna.TrialPruned
 
         context = replace(context, scratch=_folder(context, settings), report=report)
@@ -182,10 +183,10 @@ def _run_trial(job: Search, dataset: Dataset, context: Context, trial: optuna.Tr
         except optuna.TrialPruned:
             study.tell(trial, state=TrialState.PRUNED)
             return
-        log.metrics({f"final_{WATCHED}": result.validation_accuracy, "fit_seconds": result.fit_seconds})
+        log.metrics({f"final_{watched}": result.validation_score, "fit_seconds": result.fit_seconds})
         log.files(context.figures)
     trial.set_user_attr("result", result.model_dump())
-    study.tell(trial, result.validation_accuracy)
+    study.tell(trial, result.validation_score)
 
 
 def fit_once(name: str, settings: Mapping[str, Any], dataset: Dataset, context: Context) -> Result:
@@ -196,16 +197,15 @@ def fit_once(name: str, settings: Mapping[str, Any], dataset: Dataset, context: 
     started = time.perf_counter()
     model = family.fit(dataset, family.Settings.model_validate(settings), context)
     fitted = time.perf_counter()
-    rows = dataset.validation
-    best = model.predict(rows.drop("path", "label", "group")).classes[:, 0]
+    rows, task = dataset.validation, TASKS[context.task]
+    best, _ = task.best_guesses(model, rows)
     answered = time.perf_counter()
-    right = sum(model.classes[guess] == label for guess, label in zip(best, rows["label"], strict=True))
 
     save_fitted(model, context.scratch)
     return Result(
         family=name,
         settings=dict(settings),
-        validation_accuracy=right / max(rows.height, 1),
+        validation_score=task.validation_score(rows.with_columns(predicted=best)),
         fit_seconds=round(fitted - started, 2),
         rows_per_second=round(rows.height / (answered - fitted)),
         megabytes=round(megabytes(context.scratch / "fitted"), 2),

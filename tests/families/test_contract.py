@@ -1,4 +1,4 @@
-"""What `Family` promises, checked for every installed family."""
+"""What `Family` promises, checked for every installed family that classifies."""
 
 from importlib.metadata import entry_points
 
@@ -17,9 +17,8 @@ SMALL = {
     "wwv-forest": lambda folder: {"trees": 9, "vector_size": 16, "window_trials": 2, "max_layers": 2},
 }
 # Those that combine others need members that differ, and have tests of their own.
-NAMES = [
-    name for name in sorted(entry_points(group="douane.families").names) if not find_family(name).combines
-]
+INSTALLED = {name: find_family(name) for name in sorted(entry_points(group="douane.families").names)}
+NAMES = [name for name, family in INSTALLED.items() if "classify" in family.tasks and not family.combines]
 
 
 @pytest.fixture(scope="module", params=NAMES)

@@ -16,12 +16,12 @@ from douane.components.families.wwv_forest.algebra import class_centres
 from douane.components.families.wwv_forest.balance import augment, balance, listed_words, nearest_words
 from douane.components.families.wwv_forest.cascade import NO_HEAD
 from douane.components.families.wwv_forest.deep_forest import PYTHON_VARIABLE, grow_deep_forest
-from douane.components.families.wwv_forest.forest import Forest
 from douane.components.families.wwv_forest.growth import Rows, grow_cascade
-from douane.components.families.wwv_forest.pace import Pace
 from douane.components.families.wwv_forest.text import Corpus, TextEncoder
 from douane.components.families.wwv_forest.window import choose_window
+from douane.components.features.forest import Forest
 from douane.components.features.word_vectors import WordVectors
+from douane.components.training.pace import Pace
 
 
 def blobs(rows, classes, spread=0.3):

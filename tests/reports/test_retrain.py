@@ -174,4 +174,4 @@ def test_the_report_opens_inside_mlflow_and_markup_stays_text(reported, mlflow_u
         assert visit.dialogs == []
 
         page.get_by_text("leaderboard.json", exact=True).click()
-        page.get_by_text("validation_accuracy").first.wait_for()
+        page.get_by_text("validation_score").first.wait_for()

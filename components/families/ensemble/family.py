@@ -67,6 +67,7 @@ class _Panel:
 
 class Ensemble(Family[EnsembleSettings]):
     Settings = EnsembleSettings
+    tasks = ("classify", "match")
     cost = 0.5
     combines = True
 

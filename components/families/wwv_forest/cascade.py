@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from ...features.forest import Forest, Matrix
 from ..base import Ranking
-from .forest import Forest, Matrix
 
 BLOCK = 2048
 """Rows that hold a dense class vector at one time, on each core."""

@@ -15,9 +15,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...errors import UnavailableError
+from ...features.forest import Forest, Matrix
 from ..base import Context
 from .cascade import Cascade
-from .forest import Forest, Matrix
 from .growth import Rows
 from .settings import Settings
 

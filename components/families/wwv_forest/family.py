@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from ...errors import IntegrityError
+from ...features.forest import Matrix
 from ...features.word_vectors import WordVectors
 from ...features.words import Segmenter
 from ..base import Context, Dataset, Family, Provenance, Ranking
 from .cascade import Cascade, join_rankings
-from .forest import Matrix
 from .settings import Settings as WwvSettings
 from .text import TextEncoder
 

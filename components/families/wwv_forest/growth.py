@@ -10,10 +10,10 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 
+from ...features.forest import Forest, Matrix, grow_tree
+from ...training.pace import Pace
 from .algebra import class_centres
 from .cascade import NO_HEAD, Cascade, by_blocks
-from .forest import Forest, Matrix, grow_tree
-from .pace import Pace
 from .settings import Settings
 
 FOLDS = 3

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from ...features.forest import Matrix
 from ...features.vision import CachedVision, Vision
 from ...features.word_vectors import WordVectors
-from .forest import Matrix
-from .pace import Pace
+from ...training.pace import Pace
 from .projection import Projection
 
 CHUNK = 128

@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from ...features.forest import Matrix
 from ...features.photos import read_photo
 from ...features.vision import Vision
-from .forest import Matrix
 from .window import Scores
 
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "douane", "text.parse_math": False}

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
+from ...features.forest import Matrix
 from ...features.word_vectors import WordVectors
-from .forest import Matrix
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch.nn import functional
 
+from ...features.forest import Matrix
 from ...features.word_vectors import WordVectors
 from ...training.runner import Lesson, Plan, train
 from ..base import Context
 from .cascade import BLOCK
-from .forest import Matrix
 from .projection import Projection, term_matrix, terms_of
 from .settings import Settings
 from .text import Corpus

@@ -11,18 +11,18 @@ import polars as pl
 
 from ...data.labels import SEPARATOR
 from ...errors import InputError, UnavailableError
+from ...features.forest import Matrix
 from ...features.pretrained import fetch, require
 from ...features.vision import CachedVision
 from ...features.words import STOP_WORDS, Segmenter
 from ...files import hash_file
+from ...training.pace import Pace
 from ..base import Context, Dataset, Provenance
 from . import plots
 from .balance import balance, listed_words, nearest_words
 from .cascade import NO_HEAD, Cascade
 from .deep_forest import grow_deep_forest
-from .forest import Matrix
 from .growth import Rows, grow_cascade
-from .pace import Pace
 from .photo_encoder import PhotoEncoder, embed_in_time
 from .settings import Settings
 from .text import Corpus, TextEncoder

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...training.pace import Pace
 from .algebra import class_centres
 from .cascade import BLOCK
-from .pace import Pace
 from .settings import LARGEST_WINDOW, SMALLEST_WINDOW, Settings
 from .text import Corpus, TextEncoder
 

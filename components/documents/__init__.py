@@ -1,0 +1,1 @@
+"""From scanned trade documents to checked fields."""

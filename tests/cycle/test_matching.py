@@ -1,0 +1,67 @@
+"""The task `match`, through the ordinary cycle."""
+
+import random
+
+import polars as pl
+import pytest
+
+from douane.components.tasks import TASKS
+from tests.site import BRANDS, GOODS, Site
+
+MATCH = ["--task", "match", "--left", "declared", "--right", "listed", "--label", "same"]
+
+
+def pairs(count, seed=0):
+    """Synthetic offers. One pair in four is of one model, whose number is spelled in two ways."""
+    draw, rows = random.Random(seed), []
+    for _ in range(count):
+        words, number = draw.choice(list(GOODS.values())).split(), draw.randrange(1000, 8000)
+        same = draw.random() < 0.25
+        names = [" ".join(draw.sample(BRANDS, 2) + draw.sample(words, 3)) for _ in range(2)]
+        other = number if same else number + draw.randrange(1, 999)
+        rows.append((f"{names[0]} KX-{number}", f"{names[1].upper()} kx{other}", "Yes" if same else "no"))
+    return pl.DataFrame(rows, ["declared", "listed", "same"], orient="row")
+
+
+@pytest.fixture(scope="module")
+def matcher(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("match") / "workspace")
+    site.init(pairs(1500), *MATCH)
+    assert site.retrain()["decision"] == "promoted"
+    return site
+
+
+def test_it_finds_the_matches_whichever_side_is_left(matcher):
+    unseen = pairs(200, seed=1)
+
+    answers = matcher.predict(unseen).drop("declared", "listed", "prediction_id")
+    mirrored = matcher.predict(unseen.with_columns(declared="listed", listed="declared"))
+
+    assert ((answers["predicted"] == "1") == (unseen["same"] == "Yes")).mean() > 0.97
+    assert answers.equals(mirrored.select(answers.columns))
+    assert matcher("evaluate", matcher.file(unseen))["metrics"]["f1"] > 0.95
+
+
+def test_a_pair_with_one_side_is_never_accepted(matcher):
+    halves = pl.DataFrame({"declared": ["green tea KX-1234", None], "listed": [None, "green tea KX-1234"]})
+
+    assert matcher.predict(halves)["status"].to_list() == ["review", "review"]
+
+
+def test_mirrored_and_repeated_pairs_share_their_side_of_the_split():
+    rows = pl.DataFrame(
+        [("Green tea", "sencha"), ("sencha", "GREEN  TEA"), ("Green tea", "matcha")], ["a", "b"], orient="row"
+    )
+    task = TASKS["match"]
+
+    first, mirrored, other = task.groups(rows.select(text=task.text([pl.col("a"), pl.col("b")])))
+
+    assert first == mirrored != other
+
+
+def test_a_label_that_is_no_verdict_is_named(site):
+    site.init(pairs(50).with_columns(same=pl.lit("perhaps")), *MATCH)
+
+    _, out, err = site.attempt("ingest")
+
+    assert "neither 1 (the same goods) nor 0" in out + err
