@@ -60,8 +60,8 @@ def test_mirrored_and_repeated_pairs_share_their_side_of_the_split():
 
 
 def test_a_label_that_is_no_verdict_is_named(site):
-    site.init(pairs(50).with_columns(same=pl.lit("perhaps")), *MATCH)
+    site.init(pairs(50), *MATCH)
 
-    _, out, err = site.attempt("ingest")
+    _, out, err = site.attempt("ingest", site.file(pairs(50, seed=1).with_columns(same=pl.lit("perhaps"))))
 
     assert "neither 1 (the same goods) nor 0" in out + err
