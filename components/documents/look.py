@@ -21,7 +21,7 @@ LEAST_COVERAGE = 0.6
 TOLERANCE = 2.5
 """In points."""
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating]
 
 
 class Look(NamedTuple):
@@ -68,7 +68,7 @@ class Look(NamedTuple):
         cells = _cells(self.points)
         printed = np.bincount(cells, minlength=GRID**2) >= POINTS_IN_A_CELL / 2
         found = np.bincount(cells[ours[agreed.ravel() > 0]], minlength=GRID**2) >= 2
-        coverage = np.count_nonzero(found & printed) / max(np.count_nonzero(printed), 1)
+        coverage = float(found[printed].mean()) if printed.any() else 0
         return (coverage, np.asarray(matrix, np.float64)) if coverage >= LEAST_COVERAGE else None
 
 

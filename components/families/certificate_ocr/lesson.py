@@ -96,7 +96,8 @@ class MutualLesson(Lesson):
         batch = self.batches[rows[0]]
         features = self._padded(batch)
         spelled = self.spelling([one.text for one in batch]).to(features.device)
-        frames, lengths = [one.features.shape[1] for one in batch], [len(one.text) for one in batch]
+        frames = torch.tensor([one.features.shape[1] for one in batch])
+        lengths = torch.tensor([len(one.text) for one in batch])
         total, views = features.new_zeros(()), []
         for student in self.students:
             assert isinstance(student, Student)

@@ -43,7 +43,8 @@ def _words(draw: Random) -> str:
     words = draw.choice(list(hs_descriptions().values())).encode("ascii", "ignore").decode().split()
     start = draw.randrange(len(words))
     words = words[start : start + draw.randint(1, 4)] + [_code(draw)[:8]] * (draw.random() < 0.2)
-    return draw.choice([str.upper, str.title, str])(" ".join(words)).strip()
+    text = " ".join(words).strip()
+    return draw.choice([text.upper(), text.title(), text])
 
 
 def _printed(text: str, draw: Random) -> Grey:
