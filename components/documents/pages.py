@@ -141,7 +141,10 @@ def _pdf_page(document: Any, page: Any, number: int, xml: bytes) -> Page:
         np.array(bitmap.to_pil().convert("L")),
         page.get_size(),
         xml,
-        [Widget(name, value, tuple(in_pixels(box).ravel().tolist())) for name, value, box in _widgets(document, page)],
+        [
+            Widget(name, value, tuple(in_pixels(box).ravel().tolist()))
+            for name, value, box in _widgets(document, page)
+        ],
         "".join(chr(code) if 32 <= code < 0xD800 or 0xE000 <= code < 0xFFFE else " " for code in codes),
         in_pixels([layer.get_charbox(index) for index in range(count)]).mean(axis=1),
     )
