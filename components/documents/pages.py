@@ -133,6 +133,10 @@ def _pdf_page(document: Any, page: Any, number: int, xml: bytes) -> Page:
         corners = np.reshape(boxes, (-1, 2, 2)) / 1000
         return np.sort(origin + corners @ np.array([across - origin, up - origin]), axis=1)
 
+    def widget(name: str, value: str, box: Box) -> Widget:
+        left, top, right, bottom = in_pixels(box).ravel()
+        return Widget(name, value, (left, top, right, bottom))
+
     layer = page.get_textpage()
     count = min(layer.count_chars(), MOST_CHARACTERS)
     codes = [pdfium.raw.FPDFText_GetUnicode(layer, index) for index in range(count)]
@@ -141,10 +145,7 @@ def _pdf_page(document: Any, page: Any, number: int, xml: bytes) -> Page:
         np.array(bitmap.to_pil().convert("L")),
         page.get_size(),
         xml,
-        [
-            Widget(name, value, tuple(in_pixels(box).ravel().tolist()))
-            for name, value, box in _widgets(document, page)
-        ],
+        [widget(*found) for found in _widgets(document, page)],
         "".join(chr(code) if 32 <= code < 0xD800 or 0xE000 <= code < 0xFFFE else " " for code in codes),
         in_pixels([layer.get_charbox(index) for index in range(count)]).mean(axis=1),
     )
