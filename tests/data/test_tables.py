@@ -270,7 +270,7 @@ def test_the_given_name_decides_the_format(save):
         (CLEAN, "goods.xlsx", "as a workbook"),
         (CLEAN, "goods.parquet", "as Parquet"),
         (CLEAN, "goods.jsonl", "JSON object"),
-        (gzip.compress(CLEAN.encode())[:-9], "goods.csv.gz", "whole"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "goods.csv.gz", "whole"),
         ((CLEAN + "4,冷冻猪肉和棉制男式衬衫,02\n" * 9).encode() + b"5,caf\xe9,09\n", "goods.csv", "UTF-8"),
     ],
 )
