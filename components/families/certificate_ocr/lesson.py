@@ -56,10 +56,8 @@ class Student(torch.nn.Module):
         super().__init__()
         width = len(head.weight)
         self.neck = Svtr(head) if settings.network == "svtr" else Crnn(channels, width)
-        self.last = torch.nn.Linear(width, len(spelling.columns))
-        if settings.network == "svtr":
-            weight, bias = head.weight[:, spelling.columns].T, head.bias[spelling.columns]
-            self.last.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+        fresh = settings.network == "crnn"
+        self.last = torch.nn.Linear(width, len(spelling.columns)) if fresh else head.layer(spelling.columns)
         self.guide = Guide(width, len(spelling.letters)) if settings.guided else None
 
 

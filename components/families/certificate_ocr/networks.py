@@ -70,6 +70,16 @@ class PretrainedHead:
         if unknown := {node.op_type for node in self.nodes} - set(OPERATIONS):
             raise UnavailableError(f"These weights cannot be trained: they use {', '.join(sorted(unknown))}.")
 
+    def layer(self, columns: NDArray[np.int64]) -> torch.nn.Linear:
+        """The last layer, for some of the characters."""
+        return _linear(self.weight[:, columns], self.bias[columns])
+
+
+def _linear(weight: NDArray[np.float32], bias: NDArray[np.float32]) -> torch.nn.Linear:
+    layer = torch.nn.Linear(*weight.shape)
+    layer.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
+    return layer
+
 
 class Svtr(torch.nn.Module):
     """Runs the pretrained graph in torch, with its weights as parameters, and writes them back afterwards."""
@@ -135,9 +145,7 @@ class Crnn(torch.nn.Module):
         return hidden
 
     def graph(self, head: PretrainedHead, weight: NDArray[np.float32], bias: NDArray[np.float32]) -> bytes:
-        last = torch.nn.Linear(*weight.shape)
-        last.load_state_dict({"weight": torch.tensor(weight.T), "bias": torch.tensor(bias)})
-        network = torch.nn.Sequential(self, last, torch.nn.Softmax(dim=2))
+        network = torch.nn.Sequential(self, _linear(weight, bias), torch.nn.Softmax(dim=2))
         return export(network, torch.zeros(1, self.lstm.input_size, 1, 8), free_axes=[3])
 
 

@@ -29,6 +29,9 @@ TRAINING_SHARE = 0.7
 """Of the time left when each begins."""
 ROWS_AT_ONCE = 200
 VALIDATION_ROWS = 1500
+UNSEEN_PENALTY = 4
+"""On the logits of characters that training never met. Their thousands of faint chances would otherwise
+add up, and make a right reading look unsure."""
 
 
 def fine_tune(
@@ -143,7 +146,7 @@ def _teach(
     )
     if fresh or settings.minimal_dictionary is True:
         return minimal
-    weight, bias = head.weight.copy(), head.bias.copy()
+    weight, bias = head.weight.copy(), head.bias - UNSEEN_PENALTY
     weight[:, spelling.columns], bias[spelling.columns] = learned, offsets
     whole = Head(student.neck.graph(head, weight, bias), alphabet)
     if settings.minimal_dictionary is False:
