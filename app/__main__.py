@@ -1,5 +1,5 @@
 """`python -m douane.app` is the `douane` command."""
 
-from .cli import main
+from .cli import program
 
-main()
+program()

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from ..components.faults import described, explained, is_passing
 from ..components.operations.processes import end_with_parent
+from ..components.program import run_program
 from ..components.progress import say
 from ..components.workspace import Workspace
 from . import engine
@@ -65,4 +66,4 @@ ROLES: dict[str, Callable[..., None]] = {role.__name__: role for role in (prefec
 if __name__ == "__main__":
     end_with_parent()
     role, root, *rest = sys.argv[1:]
-    ROLES[role](Workspace(Path(root)), *rest)
+    run_program(lambda: ROLES[role](Workspace(Path(root)), *rest))

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from ...components.errors import DouaneError
+from ...components.program import run_program
 from ...components.progress import say
 from . import answers, audit, decisions, demo, documents, learning, operations, serve
 from .terminal import terminal
@@ -65,3 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         cause = f"The workspace's disk is full ({error})" if full else error
         say(f"Error: {cause}. Nothing that was recorded is lost: mend that, and run the command again.")
         sys.exit(1)
+
+
+def program() -> None:
+    run_program(main)
