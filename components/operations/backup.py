@@ -144,10 +144,10 @@ def _gather(
             draft.write_bytes(content)
         return name, kept
 
-    def large(path: Path, size: int, only_grows: bool = False) -> tuple[str, Kept]:
+    def large(path: Path, size: int) -> tuple[str, Kept]:
         name, draft = draft_of(path)
         kept = old.files.get(name)
-        if kept and kept.size == size and (only_grows or _hash(path, stamp_of(path)) == kept.sha256):
+        if kept and kept.size == size and _begins_with(path, kept):
             return name, kept
         with shutil.copyfile(path, draft).open("r+b") as file:
             file.truncate(size)
@@ -168,16 +168,20 @@ def _gather(
     days = log.days()
     yield from ((name, old.files[name]) for day, name in logged.items() if day >= first and day not in days)
     for day in days:
-        size, kept = log.committed_bytes(day), old.files.get(logged.get(day, ""))
-        if kept and kept.size != size and digest(log.file(day), 0, kept.size) != kept.sha256:
+        kept = old.files.get(logged.get(day, ""))
+        if kept and not _begins_with(log.file(day), kept):
             raise _forked(workspace.settings.operations.remote or "", f"answers of {day}")
-        yield large(log.file(day), size, only_grows=True)
+        yield large(log.file(day), log.committed_bytes(day))
+
+
+def _begins_with(path: Path, kept: Kept) -> bool:
+    return _hash(path, kept.size, stamp_of(path)) == kept.sha256
 
 
 @lru_cache(maxsize=4096)
-def _hash(path: Path, stamp: object) -> str:
-    """The worker backs up every minute, and the quarantine may hold gigabytes."""
-    return hash_file(path)
+def _hash(path: Path, size: int, stamp: object) -> str:
+    """The worker backs up every minute, and the log and the quarantine may hold gigabytes."""
+    return digest(path, 0, size)
 
 
 def _settings_files(workspace: Workspace) -> Iterator[Path]:
