@@ -19,6 +19,8 @@ from benchmarks.tools import Record, Stopwatch, Workspace, report
 from douane.components.documents.lines import find_regions, without_form
 
 KINDS = ("code", "text", "number")
+FIRST_PAGE = 80
+"""Earlier test pages have served to find faults, and so are not scored."""
 
 
 class Answer(NamedTuple):
@@ -122,7 +124,8 @@ def main() -> None:
     parser.add_argument("--skip-peer", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, pages = Path(name), (certificate(options.part, number) for number in range(options.pages))
+        folder, numbers = Path(name), range(FIRST_PAGE, FIRST_PAGE + options.pages)
+        pages = (certificate(options.part, number) for number in numbers)
         made = {save(page.scan, folder / "scans" / f"{at}.png"): page for at, page in enumerate(pages)}
         records = douane("douane, pretrained", Workspace(Path()), made)
         if options.train_pages:

@@ -111,12 +111,18 @@ class _Ink:
             blots[tall & within.all(axis=1)],
             blots[tall & within[:, 1] & ~within[:, 0]],
         )
+        self.fragments = blots[1:][(~tall & within.all(axis=1))[1:]]
         foreign = (~within.all(axis=1))[owners] & (dark > 0)
         self.image = np.where(cv2.dilate(foreign.astype(np.uint8), np.ones((3, 3), np.uint8)), 255, around)
 
     def line(self, letters: NDArray[np.int32]) -> Line:
         (left, top), (right, bottom) = letters[:, :2].min(axis=0), letters[:, 2:].max(axis=0)
         across, down = round(0.5 * (bottom - top)), round(0.22 * (bottom - top)) + 1
+        # A faint letter falls into fragments. At an end of the line, a digit would be lost with them.
+        level = self.fragments[(self.fragments[:, 1] < bottom) & (self.fragments[:, 3] > top)]
+        for start, _, end, _ in level[np.argsort(np.abs(level[:, 0] + level[:, 2] - left - right))]:
+            if left - across <= end and start <= right + across:
+                left, right = min(left, start), max(right, end)
         padded = np.pad(self.image, [(down, down), (across, across)], constant_values=255)
         image = padded[top : bottom + 2 * down, left : right + 2 * across]
         return Line(image, tuple(np.array([left, top, right, bottom]) + np.tile(self.origin, 2)))

@@ -14,6 +14,8 @@ from .pages import Box
 
 FORMAT = 1
 LONG_SIDE = 1100
+PAPER_REACH = LONG_SIDE // 12
+"""Within this many pixels of any print there is blank paper."""
 GRID = 8
 POINTS_IN_A_CELL = 50
 LEAST_COVERAGE = 0.6
@@ -34,6 +36,9 @@ class Look(NamedTuple):
         shrink = LONG_SIDE / max(image.shape)
         size = [max(round(side * shrink), 1) for side in image.shape[::-1]]
         small = cv2.GaussianBlur(cv2.resize(image, size, interpolation=cv2.INTER_AREA), (0, 0), 0.7)
+        # ORB's threshold is absolute, so a dim scan would lose the faint print.
+        paper = cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((PAPER_REACH, PAPER_REACH), np.uint8))
+        small = cv2.divide(small, paper, scale=255)
         mask = np.full_like(small, 255)
         for left, top, right, bottom in (
             (np.array(without).reshape(-1, 4) * shrink / scale).astype(int).clip(0)

@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import cv2
+import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
 
 from douane.app.cli import main
+from douane.components.documents.lines import find_regions
 from tests.documents.forms import ENTRIES, VALUES, form, scan
 from tests.shared import DATA, needs_shared_data
 
@@ -66,6 +69,28 @@ def test_a_form_reads_alike_as_a_pdf_and_as_a_crooked_scan(read, tmp_path, angle
     assert column(document, "value") == VALUES
     assert set(column(document, "status").values()) == {"Valid"}
     assert document["fields"]["country_of_origin"]["rule"] == "country"
+
+
+@needs_shared_data
+def test_a_dim_scan_of_a_faintly_ruled_form_is_known(read, tmp_path):
+    bright = scan(DATA / "trade-docs" / "health-uk-dairy-australia.pdf")
+    bright.point(lambda grey: grey // 2).save(tmp_path / "dim.png")
+
+    [document] = read(tmp_path / "dim.png")
+
+    assert document["template"] == "uk-dairy-australia"
+
+
+def test_a_faint_digit_at_the_start_of_a_line_is_not_cut_off():
+    page = np.full((100, 400), 255, np.uint8)
+    cv2.putText(page, "720", (60, 60), cv2.FONT_HERSHEY_SIMPLEX, 1, 0, 2)
+    first = np.flatnonzero(page.min(axis=0) < 128)[0]
+    for row in range(0, 100, 7):
+        page[row : row + 3, : first + 17] = 255
+
+    [region] = find_regions(page, [(10, 5, 130, 30)])
+
+    assert region.lines[0].box[0] <= first + 2
 
 
 def test_print_that_differs_from_the_text_layer_is_flagged(read, tmp_path):
