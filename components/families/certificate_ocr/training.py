@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,9 +30,8 @@ TRAINING_SHARE = 0.7
 """Of the time left when each begins."""
 ROWS_AT_ONCE = 200
 VALIDATION_ROWS = 1500
-UNSEEN_PENALTY = 4
-"""On the logits of characters that training never met. Their thousands of faint chances would otherwise
-add up, and make a right reading look unsure."""
+SHARPNESS = (1, 1.2, 1.5)
+"""Factors for a head's logits. Distillation flattens them, until right readings look unsure."""
 
 
 def fine_tune(
@@ -141,28 +141,40 @@ def _teach(
 
     student, own = lesson.graduate, len(spelling.own)
     learned, offsets = student.last.weight.detach().numpy().T, student.last.bias.detach().numpy()
-    minimal = Head(
-        student.neck.graph(head, learned[:, :own], offsets[:own]), [alphabet[at] for at in spelling.own]
-    )
+
+    def calibrated(weight: NDArray[np.float32], bias: NDArray[np.float32], letters: list[str]) -> _Trial:
+        heads = (Head(student.neck.graph(head, weight * by, bias * by), letters) for by in SHARPNESS)
+        return min((_try(one, checks) for one in heads), key=lambda trial: trial.error)
+
+    minimal = calibrated(learned[:, :own], offsets[:own], [alphabet[at] for at in spelling.own])
     if fresh or settings.minimal_dictionary is True:
-        return minimal
-    weight, bias = head.weight.copy(), head.bias - UNSEEN_PENALTY
+        return minimal.head
+    weight, bias = head.weight.copy(), head.bias.copy()
     weight[:, spelling.columns], bias[spelling.columns] = learned, offsets
-    whole = Head(student.neck.graph(head, weight, bias), alphabet)
+    whole = calibrated(weight, bias, alphabet)
     if settings.minimal_dictionary is False:
-        return whole
+        return whole.head
     # A minimal dictionary reads any other character as one of its own, so a tie is not enough.
-    gains = _right(minimal, checks) - _right(whole, checks)
+    gains = minimal.right - whole.right
     helps = bool(gains.sum() > np.sqrt(np.count_nonzero(gains)))
     context.report(0, {"minimal_dictionary_gain": float(gains.sum() / max(len(gains), 1))})
-    return minimal if helps else whole
+    return (minimal if helps else whole).head
 
 
-def _right(head: Head, examples: Sequence[Example]) -> NDArray[np.int64]:
+class _Trial(NamedTuple):
+    head: Head
+    right: NDArray[np.float64]
+    """1 or 0 for each line."""
+    error: float
+    """The squared error of its certainties."""
+
+
+def _try(head: Head, examples: Sequence[Example]) -> _Trial:
     reader = Recogniser(b"", {"text": head})
 
-    def is_right(one: Example) -> bool:
-        text, _ = reader.transcribe(one.features[None, :, None].astype(np.float32), "text")
-        return text.upper().replace(" ", "") == one.text.upper().replace(" ", "")
+    def read(one: Example) -> tuple[bool, float]:
+        text, certainty = reader.transcribe(one.features[None, :, None].astype(np.float32), "text")
+        return text.upper().replace(" ", "") == one.text.upper().replace(" ", ""), certainty
 
-    return np.array(map_threads(is_right, examples), np.int64)
+    right, certainties = np.reshape(map_threads(read, examples), (-1, 2)).T
+    return _Trial(head, right, float(np.square(right - certainties).sum()))
