@@ -65,14 +65,16 @@ class Look(NamedTuple):
         if len(clear) < 4 * GRID:
             return None
         ours, theirs = np.transpose(clear)
-        matrix, agreed = cv2.findHomography(
-            scan.points[theirs], self.points[ours], cv2.USAC_MAGSAC, TOLERANCE
-        )
+        matrix, _ = cv2.findHomography(scan.points[theirs], self.points[ours], cv2.USAC_MAGSAC, TOLERANCE)
         if matrix is None:
             return None
+        # The corners of a ruled table look alike, so their matches are never clear. Their place settles them.
+        nearest = [[match.trainIdx for match in pair] for pair in pairs]
+        places = cv2.perspectiveTransform(scan.points[None], matrix)[0][nearest]
+        agreed = (np.linalg.norm(places - self.points[:, None], axis=2) < TOLERANCE).any(axis=1)
         cells = _cells(self.points)
         printed = np.bincount(cells, minlength=GRID**2) >= POINTS_IN_A_CELL / 2
-        found = np.bincount(cells[ours[agreed.ravel() > 0]], minlength=GRID**2) >= 2
+        found = np.bincount(cells[agreed], minlength=GRID**2) >= 2
         coverage = float(found[printed].mean()) if printed.any() else 0
         return (coverage, np.asarray(matrix, np.float64)) if coverage >= LEAST_COVERAGE else None
 

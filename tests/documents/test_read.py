@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import polars as pl
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from douane.app.cli import main
 from douane.components.documents.lines import find_regions
@@ -74,7 +74,7 @@ def test_a_form_reads_alike_as_a_pdf_and_as_a_crooked_scan(read, tmp_path, angle
 @needs_shared_data
 def test_a_dim_scan_of_a_faintly_ruled_form_is_known(read, tmp_path):
     bright = scan(DATA / "trade-docs" / "health-uk-dairy-australia.pdf")
-    bright.point(lambda grey: grey // 2).save(tmp_path / "dim.png")
+    bright.filter(ImageFilter.GaussianBlur(2.8)).point(lambda grey: grey // 3).save(tmp_path / "dim.png")
 
     [document] = read(tmp_path / "dim.png")
 
