@@ -5,28 +5,13 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from PIL import Image
 
 from douane.components.families import Dataset
 from douane.components.families.certificate_ocr import CertificateOcr
-from douane.components.families.certificate_ocr.rendering import rendered_line
 from douane.components.features.recognition import pretrained_recogniser
 from tests.documents.forms import ENTRIES, VALUES, form
+from tests.documents.transcripts import lines, share_right
 from tests.families.goods import context_in, reloaded
-
-
-def lines(folder, numbers):
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for number in numbers:
-        text, line = rendered_line("number", 10_000 + number)
-        Image.fromarray(line).save(folder / f"{number}.png")
-        rows.append({"image": str(folder / f"{number}.png"), "text": "number", "label": text})
-    return pl.DataFrame(rows)
-
-
-def share_right(texts, rows):
-    return (pl.Series(texts).str.replace_all(" ", "") == rows["label"].str.replace_all(" ", "")).mean()
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ class Halves(Lesson):
     def __init__(self, scores=None):
         super().__init__()
         torch.manual_seed(0)
-        self.points = torch.randn(300, 2)
-        self.sides = (self.points.sum(1) > 0).long()
+        self.register_buffer("points", torch.randn(300, 2))
+        self.register_buffer("sides", (self.points.sum(1) > 0).long())
         self.layers = torch.nn.Sequential(torch.nn.Dropout(0.1), torch.nn.Linear(2, 2))
         self.scores, self.checked, self.batches = scores, [], 0
 
