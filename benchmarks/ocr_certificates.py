@@ -19,7 +19,7 @@ from benchmarks.tools import Record, Stopwatch, Workspace, report
 from douane.components.documents.lines import find_regions, without_form
 
 KINDS = ("code", "text", "number")
-FIRST_PAGE = 80
+FIRST_PAGE = 160
 """Earlier test pages have served to find faults, and so are not scored."""
 
 
