@@ -7,6 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from .pretrained import require
+
 # Negations and "other" are left out on purpose: in a nomenclature they decide the class.
 STOP_WORDS = frozenset(
     {"a", "an", "and", "as", "at", "by", "in", "is", "it", "on", "or", "the", "this", "to"}
@@ -43,6 +45,7 @@ class Segmenter:
 
     @cached_property
     def _jieba(self) -> Any:
+        require("rjieba")
         import rjieba
 
         jieba = rjieba.Jieba()

@@ -141,6 +141,13 @@ def test_rows_without_a_complete_label_teach_nothing(texts, tmp_path):
         fit(replace(texts, train=texts.train.with_columns(label=None)), tmp_path)
 
 
+@pytest.mark.parametrize("package", ["gensim", "rjieba"])
+def test_a_missing_package_is_named_with_its_extra(package, texts, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(UnavailableError, match=f"{package}.*`neural` extra"):
+        fit(texts, tmp_path)
+
+
 def test_text_and_photo_together_tell_what_neither_can(photographed):
     dataset, model, folder, _ = photographed
     shown = dataset.validation.drop_nulls("image")

@@ -12,6 +12,7 @@ import polars as pl
 
 from ...errors import IntegrityError
 from ...features.forest import Matrix
+from ...features.pretrained import require
 from ...features.word_vectors import WordVectors
 from ...features.words import Segmenter
 from ..base import Context, Dataset, Family, Provenance, Ranking
@@ -51,6 +52,7 @@ class WwvForest(Family[WwvSettings]):
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: WwvSettings, context: Context) -> Self:
+        require("gensim")
         from .recipe import fit
 
         return cls(*fit(dataset, settings, context))
