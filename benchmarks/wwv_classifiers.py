@@ -20,6 +20,7 @@ from douane.components.families.wwv_forest import Settings
 from douane.components.families.wwv_forest.algebra import unit
 from douane.components.families.wwv_forest.growth import Rows, grow_cascade
 from douane.components.features.pretrained import fetch
+from douane.components.training.hardware import has_bf16
 from douane.components.training.pace import Pace
 
 
@@ -50,7 +51,8 @@ def frozen_bert(texts: pl.Series) -> np.ndarray:
     from transformers import AutoModel, AutoTokenizer
 
     weights = fetch(str(BERT["encoder"]))
-    tokenizer, model = weights.load(AutoTokenizer), weights.load(AutoModel, dtype=torch.bfloat16)
+    dtype = torch.bfloat16 if has_bf16("cpu") else torch.float32
+    tokenizer, model = weights.load(AutoTokenizer), weights.load(AutoModel, dtype=dtype)
     vectors = []
     with torch.no_grad():
         for start in range(0, len(texts), 32):
