@@ -10,15 +10,13 @@ from douane.components.families import Dataset
 from douane.components.families.certificate_ocr import CertificateOcr
 from douane.components.features.recognition import pretrained_recogniser
 from tests.documents.forms import ENTRIES, VALUES, form
-from tests.documents.transcripts import lines, share_right
+from tests.documents.transcripts import lines, odd_lines, share_right
 from tests.families.goods import context_in, reloaded
 
 
 @pytest.fixture(scope="module")
 def odd(tmp_path_factory):
-    """Lines whose 7 is always transcribed as #, which only training can teach."""
-    rows = lines(tmp_path_factory.mktemp("lines"), range(160))
-    return rows.with_columns(pl.col("label").str.replace_all("7", "#"))
+    return odd_lines(tmp_path_factory.mktemp("lines"))
 
 
 @pytest.fixture(scope="module")

@@ -16,5 +16,10 @@ def lines(folder, numbers):
     return pl.DataFrame(rows)
 
 
+def odd_lines(folder):
+    """Lines whose 7 is always transcribed as #, which only training can teach."""
+    return lines(folder, range(160)).with_columns(pl.col("label").str.replace_all("7", "#"))
+
+
 def share_right(texts, rows):
     return (pl.Series(texts).str.replace_all(" ", "") == rows["label"].str.replace_all(" ", "")).mean()

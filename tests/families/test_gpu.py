@@ -12,7 +12,7 @@ from douane.components.families.hft_bert import HftBert, HftBertSettings
 from douane.components.families.hft_cnn import HftCnn, HftCnnSettings
 from douane.components.families.wwv_forest import WwvForest
 from douane.components.training import runner
-from tests.documents.transcripts import lines, share_right
+from tests.documents.transcripts import odd_lines, share_right
 from tests.families.goods import (
     NEW_LEAF,
     PATHS,
@@ -24,7 +24,7 @@ from tests.families.goods import (
     tiny_encoder,
 )
 from tests.tiny_vision import save_tiny_vit
-from tests.training.lessons import Halves
+from tests.training.lessons import PLAN, Halves, prune
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -69,7 +69,7 @@ def test_wwv_forest_learns_from_photos(tmp_path):
 
 
 def test_certificate_ocr_learns_a_new_spelling(tmp_path):
-    rows = lines(tmp_path, range(160)).with_columns(pl.col("label").str.replace_all("7", "#"))
+    rows = odd_lines(tmp_path)
     settings = CertificateOcr.Settings(rendered_rows=0, epochs=20, learning_rate=2e-3)
 
     model = CertificateOcr.fit(dataset_of(rows[:110], rows[110:130]), settings, on_gpu(tmp_path, task="read"))
@@ -79,18 +79,11 @@ def test_certificate_ocr_learns_a_new_spelling(tmp_path):
 
 def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
-    plan, resumed = (
-        runner.Plan("halves", 200, epochs=6, batch_size=20, learning_rate=0.05, patience=4),
-        Halves(),
-    )
-
-    def prune(point, metrics):
-        if point == 12:
-            raise TimeoutError
+    resumed = Halves()
 
     with pytest.raises(TimeoutError):
-        runner.train(Halves(), plan, on_gpu(tmp_path, report=prune))
-    runner.train(resumed, plan, on_gpu(tmp_path))
+        runner.train(Halves(), PLAN, on_gpu(tmp_path, report=prune))
+    runner.train(resumed, PLAN, on_gpu(tmp_path))
 
     assert 0 < resumed.batches < 30
     assert resumed.validate() > 0.9

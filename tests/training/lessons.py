@@ -2,7 +2,15 @@
 
 import torch
 
-from douane.components.training.runner import Lesson
+from douane.components.training.runner import Lesson, Plan
+
+PLAN = Plan("halves", rows=200, epochs=6, batch_size=20, learning_rate=0.05, patience=4)
+
+
+def prune(point, metrics):
+    """A report that interrupts the fit after its middle."""
+    if point == 12:
+        raise TimeoutError
 
 
 class Halves(Lesson):

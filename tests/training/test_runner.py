@@ -7,10 +7,8 @@ import torch
 from douane.components.errors import UnavailableError
 from douane.components.families.base import Context
 from douane.components.training import runner
-from douane.components.training.runner import Plan, train
-from tests.training.lessons import Halves
-
-PLAN = Plan("halves", rows=200, epochs=6, batch_size=20, learning_rate=0.05, patience=4)
+from douane.components.training.runner import train
+from tests.training.lessons import PLAN, Halves, prune
 
 
 @pytest.fixture
@@ -49,10 +47,6 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(context, tmp_path, monke
     monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", 0)
     whole, resumed, points = Halves(), Halves(), []
     train(whole, PLAN, replace(context, scratch=tmp_path / "whole"))
-
-    def prune(point, metrics):
-        if point == 12:
-            raise TimeoutError
 
     with pytest.raises(TimeoutError):
         train(Halves(), PLAN, replace(context, report=prune))
