@@ -16,8 +16,8 @@ from benchmarks.sets import SETS
 from benchmarks.tools import Stopwatch, hits, report
 from douane.components.families import Context, Dataset
 from douane.components.families.hft_bert import HftBert, HftBertSettings
-from douane.components.families.hft_bert.starts import SMALL_ENGLISH
 from douane.components.features.pretrained import fetch
+from douane.components.training.encoders import SMALL_ENGLISH
 from douane.components.training.hardware import has_bf16
 
 BATCH_SIZE, MAX_TOKENS = 32, 64

@@ -14,7 +14,7 @@ import polars as pl
 from benchmarks.sets import SETS, LabelledSet
 from benchmarks.tools import Workspace, report
 from douane.components.data.labels import SEPARATOR, code_path
-from douane.components.families.hft_bert.starts import SMALL_MULTILINGUAL
+from douane.components.training.encoders import SMALL_MULTILINGUAL
 
 MODELS = {
     "Flat-CNN": ("hft-cnn", {"variant": "flat"}),

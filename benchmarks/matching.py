@@ -14,6 +14,8 @@ SETS = {
     "abt-buy": "product-matching/abt-buy",
     "amazon-google": "product-matching/amazon-google",
     "lcqmc": "lcqmc",
+    "qqp": "qqp",
+    "mrpc": "mrpc",
 }
 MATCH = ["--task", "match", "--left", "left", "--right", "right", "--label", "label"]
 
@@ -22,7 +24,8 @@ def measure(name: str, folder: Path) -> Record:
     [train] = (DATA / SETS[name]).glob("train.csv*")
     workspace = Workspace(folder / name, ["--from", str(train), *MATCH])
     [outcome], seconds = workspace.run("retrain"), workspace.seconds
-    metrics = workspace.run("evaluate", train.with_name("test.csv"))["metrics"]
+    result = workspace.run("evaluate", train.with_name("test.csv"))
+    metrics, drifted = result["metrics"], ", ".join(result["drifted"]) or None
     shown = {
         "F1": "f1",
         "Accuracy": "accuracy",
@@ -30,12 +33,12 @@ def measure(name: str, folder: Path) -> Record:
         "Their precision": "accepted_precision",
     }
     figures = {title: f"{metrics.get(key, 0):.1%}" for title, key in shown.items()}
-    return {"Set": name, "Family": outcome["family"], **figures, "seconds": seconds}
+    return {"Set": name, "Family": outcome["family"], **figures, "Drift": drifted, "seconds": seconds}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS)[:3])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         report([measure(name, Path(folder)) for name in options.sets], "matching")

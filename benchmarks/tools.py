@@ -1,6 +1,8 @@
 """What the benchmarks share: a clock, a workspace driven as a user would, and a table of results."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 from benchmarks.sets import RESULTS
 from douane.components.families import Family
 
-DOUANE = Path(sys.executable).with_name("douane")
+DOUANE = shutil.which("douane", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 FORMATS = {
     "top1": ("Top-1", ".1%"),
     "top3": ("Top-3", ".1%"),

@@ -24,7 +24,7 @@ from .errors import InputError, nearest
 
 DEFAULT_FAMILIES = {
     "classify": ["linear"],
-    "match": ["overlap"],
+    "match": ["overlap", "cross-encoder", "ensemble"],
     "read": ["pretrained-ocr", "certificate-ocr"],
 }
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

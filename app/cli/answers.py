@@ -1,4 +1,4 @@
-"""Using the champion on a file: `predict` and `evaluate`."""
+"""Using the champion on a file: `predict`, `search` and `evaluate`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,13 +11,14 @@ from .terminal import quality, terminal
 commands = Typer()
 
 File = Annotated[Path, Argument(metavar="FILE")]
+Out = Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .jsonl file.")]
 Model = Annotated[str | None, Option(help="Needed where the workspace has several.")]
 
 
 @commands.command()
 def predict(
     file: File,
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .jsonl file.")],
+    out: Out,
     model: Model = None,
     precedents: Annotated[int, Option(min=0, max=10, help="Add this many similar labelled rows.")] = 0,
 ) -> None:
@@ -31,6 +32,31 @@ def predict(
     if tally.unreadable:
         text += f" Of those, {tally.unreadable:,} could not be read: check their delimiters and quotes."
     terminal.show(asdict(tally), text)
+
+
+@commands.command()
+def search(
+    file: File,
+    catalogue: Annotated[Path, Option(metavar="FILE", help="The table to search in.")],
+    out: Out,
+    model: Model = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="COL", help="What to look for. Default: the model's left column.")
+    ] = None,
+    catalogue_text: Annotated[
+        list[str] | None, Option(metavar="COL", help="Where to look. Default: the model's right column.")
+    ] = None,
+    top: Annotated[int, Option(min=1, max=100, help="How many matches to write for each row.")] = 10,
+    candidates: Annotated[int, Option(min=1, max=1000, help="How many the champion judges.")] = 20,
+) -> None:
+    """Write each row's best matches in a catalogue."""
+    from ...components.serving.catalogue import Question, search_catalogue
+
+    workspace = terminal.workspace()
+    question = Question(file, catalogue, top, candidates, text or (), catalogue_text or ())
+    tally = search_catalogue(workspace, workspace.model_name(model), question, out)
+    found = f"{tally.matched:,} of {tally.rows:,} rows have a match among {tally.catalogue_rows:,}"
+    terminal.show(asdict(tally), f"{out}: {found}.")
 
 
 @commands.command()

@@ -26,7 +26,7 @@ def check_settings(workspace: Workspace, name: str, families: Sequence[str] = ()
         if settings.task not in (tasks := find_family(family).tasks):
             raise InputError(
                 f"{name} has the task {settings.task}, and the family {family} is for {' and '.join(tasks)}. "
-                f"Choose another, such as {DEFAULT_FAMILIES[settings.task][-1]}."
+                f"Choose another, such as {DEFAULT_FAMILIES[settings.task][0]}."
             )
         schema, fixed = find_family(family).Settings, settings.settings.get(family, {})
         try:

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from ..errors import UnavailableError
 from ..features.blocks import map_threads
 from ..features.forest import Forest, Matrix, grow_tree
 from ..features.likeness import Likeness
-from ..tasks.match import DIFFERENT, SAME, sides
+from ..tasks.match import CLASSES, SAME, require_both_verdicts, sides
 from .base import Context, Dataset, Family, FamilySettings, Ranking
 
 ROWS_AT_ONCE = 10_000
@@ -38,13 +37,12 @@ class Overlap(Family[OverlapSettings]):
     """The share of the trees' votes above which a pair is a match."""
 
     def __post_init__(self) -> None:
-        self.classes = [DIFFERENT, SAME]
+        self.classes = CLASSES
 
     @classmethod
     def fit(cls, dataset: Dataset, settings: OverlapSettings, context: Context) -> Self:
         rows = dataset.train
-        if rows["label"].n_unique() < 2:
-            raise UnavailableError("It needs pairs that match and pairs that do not.")
+        require_both_verdicts(rows)
         likeness = Likeness.learn(pl.concat(sides(rows["text"])).unique().to_list())
         features = np.asfortranarray(_measured(likeness, rows["text"]))
         labels = (rows["label"] == SAME).to_numpy().astype(np.int32)

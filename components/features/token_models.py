@@ -15,7 +15,8 @@ from ..families.base import RANKS, Ranking
 from .onnx_models import Session
 
 Tokens = NDArray[np.int64]
-"""One row's positions in the table: at least one."""
+"""One row's positions in the table: at least one. With a second axis, its first column holds them, and
+the others are marks: small numbers that the network is given after each token's vector."""
 Tokenize = Callable[[list[str]], list[Tokens]]
 
 ROWS_AT_ONCE = 2048
@@ -46,7 +47,8 @@ class TokenModel:
 
     def probabilities(self, rows: Sequence[Tokens]) -> NDArray[np.float32]:
         def vectors(batch: NDArray[np.intp]) -> NDArray[np.float32]:
-            return np.asarray(self.table[np.stack([rows[row] for row in batch])], np.float32)
+            tokens = np.atleast_3d(np.stack([rows[row] for row in batch]))
+            return np.concatenate([self.table[tokens[..., 0]], tokens[..., 1:]], axis=2, dtype=np.float32)
 
         batches = list(_batches_of_one_length(np.array([len(row) for row in rows])))
         logits = self._session.map_batches(vectors, batches)[np.argsort(np.concatenate(batches))]

@@ -102,7 +102,10 @@ class Model(ABC):
 
     def answer(self, rows: pl.DataFrame) -> list[pl.Series]:
         """The `ANSWER` columns alone."""
-        return list(map(self._assess(self.guess(rows), self.manifest).get_column, ANSWER))
+        return self.answer_to(self.guess(rows))
+
+    def answer_to(self, guess: Guess) -> list[pl.Series]:
+        return list(map(self._assess(guess, self.manifest).get_column, ANSWER))
 
     def calibrate(self, holdout: pl.DataFrame, guess: Guess) -> None:
         self.manifest = self._calibrated(holdout, guess)

@@ -29,8 +29,7 @@ class Tally:
 
 
 def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precedents: int = 0) -> Tally:
-    if out.resolve() == path.resolve():
-        raise InputError(f"--out would overwrite the input, {path}. Name another file.")
+    refuse_overwriting(out, path)
     history = workspace.history()
     champion = history.champion(name)
     answerer = Answerer(load_model(workspace, champion), champion.version)
@@ -56,11 +55,17 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
             tally.rows += answers.height
             tally.accepted += int((answers["status"] == "accepted").sum())
             tally.unreadable += table.problems.count()
-            yield _beside(table.cells, answers)
+            yield beside(table.cells, answers)
 
     with step(f"Answering {path.name} with {name} version {champion.version}"):
         write_tables(answered(), out)
     return tally
+
+
+def refuse_overwriting(out: Path, *inputs: Path) -> None:
+    for path in inputs:
+        if out.resolve() == path.resolve():
+            raise InputError(f"--out would overwrite the input, {path}. Name another file.")
 
 
 def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
@@ -72,7 +77,7 @@ def _ahead(tables: Iterator[Table]) -> Iterator[Table]:
             yield table
 
 
-def _beside(cells: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
+def beside(cells: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
     """Keep every input column. One that has an answer's name, such as `status`, becomes `status_input`."""
     taken = {*cells.columns, *answers.columns}
     for name in answers.columns:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from ..data import split
+from ..errors import UnavailableError
 from .base import Task
 
 SAME, DIFFERENT = "1", "0"
+CLASSES = [DIFFERENT, SAME]
 BETWEEN = "\t"
 """Stands between the two sides of a pair's text. Neither side holds one."""
 SPELLINGS = {
@@ -20,6 +22,11 @@ def sides(texts: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The two descriptions of each pair. An incomplete pair has two empty ones."""
     parts = texts.str.splitn(BETWEEN, 2).struct.unnest().fill_null("")
     return parts[:, 0], parts[:, 1]
+
+
+def require_both_verdicts(rows: pl.DataFrame) -> None:
+    if rows["label"].n_unique() < 2:
+        raise UnavailableError("It needs pairs that match and pairs that do not.")
 
 
 def read_verdicts(cells: pl.Series) -> pl.Series:

@@ -95,13 +95,19 @@ class TokenVectors(torch.nn.Module):
     def __init__(self, table: NDArray[np.floating], texts: Sequence[Texts]) -> None:
         super().__init__()
         self._table = table
-        used = np.unique(np.concatenate([tokens for part in texts for tokens in part.tokens]))
+        tokens = np.concatenate([tokens for part in texts for tokens in part.tokens])
+        used = np.unique(tokens.reshape(len(tokens), -1)[:, 0])
         self.register_buffer("used", torch.from_numpy(used))
         self.vectors = torch.nn.Parameter(torch.from_numpy(table[used].astype(np.float32)))
 
     def forward(self, tokens: NDArray[np.int64]) -> torch.Tensor:
         positions = torch.searchsorted(self.used, torch.from_numpy(tokens).to(self.used.device))
         return functional.embedding(positions, self.vectors)
+
+    def marked(self, tokens: NDArray[np.int64]) -> torch.Tensor:
+        """For tokens with marks: each vector followed by its marks, as `TokenModel` gives them."""
+        vectors = self(np.ascontiguousarray(tokens[..., 0]))
+        return torch.cat([vectors, torch.from_numpy(tokens[..., 1:]).to(vectors)], dim=-1)
 
     def table(self) -> NDArray[np.float16]:
         table = self._table.astype(np.float16)
@@ -170,6 +176,18 @@ class Head(torch.nn.Module):
 
     def _directions(self, vectors: torch.Tensor) -> torch.Tensor:
         return functional.normalize(vectors.float() - self.centre)
+
+
+class Served(torch.nn.Module):
+    """What is exported."""
+
+    def __init__(self, encoder: Encoder, head: torch.nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, vectors: torch.Tensor) -> torch.Tensor:
+        logits: torch.Tensor = self.head(self.encoder.encode_vectors(vectors))
+        return logits
 
 
 class LevelLesson(Lesson):

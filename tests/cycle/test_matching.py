@@ -27,7 +27,7 @@ def pairs(count, seed=0):
 def matcher(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("match") / "workspace")
     site.init(pairs(1500), *MATCH)
-    assert site.retrain()["decision"] == "promoted"
+    assert site.retrain("--family", "overlap")["decision"] == "promoted"
     return site
 
 
@@ -65,3 +65,56 @@ def test_a_label_that_is_no_verdict_is_named(site):
     _, out, err = site.attempt("ingest", site.file(pairs(50, seed=1).with_columns(same=pl.lit("perhaps"))))
 
     assert "neither 1 (the same goods) nor 0" in out + err
+
+
+def search(site, asked, listed, *options):
+    files = site.file(asked, "asked.csv"), "--catalogue", site.file(listed, "listed.csv")
+    site("search", *files, "--out", site.files / "found.csv", *options)
+    return pl.read_csv(site.files / "found.csv", infer_schema=False)
+
+
+def test_search_puts_the_true_match_first(matcher):
+    offers = pairs(2000, seed=2)
+    asked = offers.with_row_index("row", offset=2).filter(same="Yes").head(40)
+
+    found = search(matcher, asked.select("declared", "row"), offers.select("listed"), "--top", 3)
+
+    first = found.filter(rank="1")
+    assert found["rank"].to_list() == ["1", "2", "3"] * 40
+    assert first["declared"].to_list() == asked["declared"].to_list()
+    assert (first["catalogue_row"] == first["row"]).mean() >= 0.85
+    assert (first["predicted"] == "1").mean() > 0.95
+    assert matcher("audit", "lineage", first["prediction_id"][0])["version"] == 1
+
+
+def test_search_keeps_a_row_that_finds_nothing_and_takes_text_as_text(matcher):
+    asked = pl.DataFrame({"item": ["zebra", None, 'terms:* OR "绿茶 (', "=SUM(1)"], "n": [1, 2, 3, 4]})
+    listed = pl.DataFrame({"name": ["袋装绿茶", "=sum(2)", None], "row": ["a", "b", "c"]})
+
+    found = search(matcher, asked, listed, "--text", "item", "--catalogue-text", "name")
+
+    assert found["catalogue_name"].to_list() == [None, None, "袋装绿茶", "'=sum(2)"]
+    assert found["catalogue_row_input"].to_list() == [None, None, "a", "b"]
+    assert found["status"][:2].to_list() == ["review", "review"]
+    assert search(
+        matcher, asked.clear(), listed.clear(), "--text", "item", "--catalogue-text", "name"
+    ).is_empty()
+
+
+def test_search_follows_a_catalogue_that_changes(matcher):
+    asked = pl.DataFrame({"declared": ["green tea KX-1234"]})
+
+    for listed in ["saw", "green tea kx1234"], ["green tea kx1234", "saw"]:
+        assert (
+            search(matcher, asked, pl.DataFrame({"listed": listed}))["catalogue_listed"][0]
+            == "green tea kx1234"
+        )
+
+
+def test_search_refuses_what_it_cannot_do(matcher, trained_once):
+    file, other = matcher.file(pairs(5)), matcher.file(pairs(5), "other.csv")
+    arguments = "search", file, "--catalogue", other, "--out"
+
+    assert "would overwrite" in matcher.refusal(*arguments, other)
+    assert "listed" in matcher.refusal(*arguments, matcher.files / "out.csv", "--catalogue-text", "listd")
+    assert "task match" in trained_once.refusal(*arguments, matcher.files / "out.csv")

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from douane.components.families import Context, Dataset
+from douane.components.tasks import TASKS
 
 TREE = {
     "food": {"fruit": ["apple", "pear"], "drink": ["tea", "coffee"]},
@@ -68,4 +69,34 @@ def tiny_encoder(folder, architecture="bert"):
     torch.manual_seed(0)
     AutoModel.from_config(config).save_pretrained(folder)
     BertTokenizer(vocab={word: position for position, word in enumerate(words)}).save_pretrained(folder)
+    return str(folder)
+
+
+def pairs_of(count, seed=0):
+    """Pairs for the task `match`. Half of them name the same goods, among other words."""
+    left, other = goods(count, seed=seed), goods(count, seed=seed + 100)
+    same = np.random.default_rng(seed).random(count) < 0.5
+    shifts = np.random.default_rng(seed + 1).integers(1, len(PATHS), count)
+    right = other[(np.arange(count) + np.where(same, 0, shifts)) % count]
+    label = pl.lit(pl.Series(same.astype(int))).cast(pl.String)
+    text = TASKS["match"].text([pl.col("text"), pl.lit(right["text"])])
+    return left.with_columns(text=text, label=label, path=pl.concat_list(label))
+
+
+def tiny_parser(folder):
+    """Write a spaCy pipeline that has learned to hang each word on the next. Returns its folder."""
+    import spacy
+    from spacy.training import Example
+
+    spacy.util.fix_random_seed(0)
+    pipeline, examples = spacy.blank("en"), []
+    pipeline.add_pipe("parser", config={"min_action_freq": 1})
+    for text in goods(16)["text"]:
+        last = len(text.split()) - 1
+        tree = {"heads": [*range(1, last + 1), last], "deps": ["amod"] * last + ["ROOT"]}
+        examples.append(Example.from_dict(pipeline.make_doc(text), tree))
+    optimiser = pipeline.initialize(lambda: examples)
+    for _ in range(15):
+        pipeline.update(examples, sgd=optimiser)
+    pipeline.to_disk(folder)
     return str(folder)

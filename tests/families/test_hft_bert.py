@@ -15,6 +15,7 @@ from douane.components.families.hft_bert import HftBert, HftBertSettings, starts
 from douane.components.families.hft_bert.network import PackedEncoder
 from douane.components.features.pretrained import fetch
 from douane.components.files import hash_file
+from douane.components.training import encoders
 from douane.components.training.levels import Texts, TokenVectors
 from tests.families.goods import NEW_LEAF, accuracy, context_in, dataset_of, goods, reloaded, tiny_encoder
 
@@ -136,15 +137,15 @@ def test_a_packed_row_is_encoded_as_it_is_alone(architecture, tmp_path):
 @pytest.mark.parametrize(
     ("text", "seconds", "encoder"),
     [
-        ("green tea in bags", 1e9, starts.SMALL_ENGLISH),
+        ("green tea in bags", 1e9, encoders.SMALL_ENGLISH),
         ("袋装绿茶", 1e9, "google-bert/bert-base-chinese"),
-        ("袋装绿茶", 0, starts.SMALL_MULTILINGUAL),
-        ("зелёный чай", 1e9, starts.SMALL_MULTILINGUAL),
+        ("袋装绿茶", 0, encoders.SMALL_MULTILINGUAL),
+        ("зелёный чай", 1e9, encoders.SMALL_MULTILINGUAL),
     ],
 )
 def test_the_default_encoder_suits_the_script_and_the_time(text, seconds, encoder, tmp_path, monkeypatch):
     folder = tiny_encoder(tmp_path / "encoder")
-    monkeypatch.setattr(starts, "fetch", lambda name: fetch(folder)._replace(name=name))
+    monkeypatch.setattr(encoders, "fetch", lambda name: fetch(folder)._replace(name=name))
     dataset = dataset_of(TRAIN.with_columns(text=pl.lit(text)))
     context = context_in(tmp_path, deadline=time.time() + seconds)
     assert starts.choose_start(dataset, HftBertSettings(), context).origin.name == encoder
@@ -157,7 +158,7 @@ def test_without_the_weights_it_says_so(tmp_path):
 
 def test_a_pretrained_encoder_knows_words_that_the_rows_lack(tmp_path):
     try:
-        fetch(starts.SMALL_ENGLISH)
+        fetch(encoders.SMALL_ENGLISH)
     except UnavailableError as error:
         pytest.skip(str(error))
     model = HftBert.fit(dataset_of(goods(64)), HftBertSettings(epochs=1, flat=True), context_in(tmp_path))

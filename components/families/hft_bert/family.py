@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,16 +11,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from ...features.pretrained import require
-from ...features.token_models import TokenModel, Tokens
+from ...features.subwords import Splitter
+from ...features.token_models import TokenModel
 from ..base import Context, Dataset, Family, Provenance, Ranking
 from .settings import HftBertSettings
 
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
-    from tokenizers import Tokenizer
-
-CHARACTERS_PER_TOKEN = 40
-"""A generous bound, which spares the tokenizer the rest of a very long text."""
 
 
 class Card(BaseModel):
@@ -33,16 +29,6 @@ class Card(BaseModel):
     """The encoder's architecture, as transformers describes it."""
     epochs: float
     """How long it has trained on the labels, its parents included."""
-
-
-@dataclass(frozen=True)
-class Splitter:
-    tokenizer: Tokenizer
-
-    def __call__(self, texts: list[str]) -> list[Tokens]:
-        longest = CHARACTERS_PER_TOKEN * (self.tokenizer.truncation or {})["max_length"]
-        encodings = self.tokenizer.encode_batch_fast([text[:longest] for text in texts])
-        return [np.array(encoding.ids or [0], np.int64) for encoding in encodings]
 
 
 class HftBert(Family[HftBertSettings]):
@@ -82,19 +68,18 @@ class HftBert(Family[HftBertSettings]):
         from safetensors.numpy import save
 
         (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
-        (folder / "tokenizer.json").write_text(self.splitter.tokenizer.to_str(), encoding="utf-8")
+        self.splitter.save(folder)
         (folder / "weights.safetensors").write_bytes(save(self.weights))
         self.served.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        require("tokenizers", "safetensors")
+        require("safetensors")
         from safetensors.numpy import load_file
-        from tokenizers import Tokenizer
 
         return cls(
             Card.model_validate_json((folder / "model.json").read_bytes()),
-            Splitter(Tokenizer.from_file(str(folder / "tokenizer.json"))),
+            Splitter.load(folder),
             TokenModel.load(folder),
             load_file(folder / "weights.safetensors"),
         )

@@ -8,17 +8,17 @@ import numpy as np
 import polars as pl
 import torch
 from numpy.typing import NDArray
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoModel
 
 from ...features.onnx_models import export, quantize
-from ...features.pretrained import Pretrained
-from ...features.token_models import TokenModel, Tokens
-from ...training.hardware import training_flops
-from ...training.levels import Level, LevelLesson, Texts, TokenVectors, levels_of, with_share
+from ...features.subwords import Splitter
+from ...features.token_models import TokenModel
+from ...training.levels import Level, LevelLesson, Served, Texts, TokenVectors, levels_of, with_share
 from ...training.runner import Plan, train
+from ...training.transformer import INT8_TOLERANCE, export_seconds, load_encoder, peak_rate, reading_seconds
 from ..base import Context, Dataset, Provenance
-from .family import Card, HftBert, Splitter
-from .network import PackedEncoder, Served
+from .family import Card, HftBert
+from .network import PackedEncoder
 from .settings import HftBertSettings
 from .starts import Start, described_rows
 
@@ -28,7 +28,6 @@ SHORTEST_STAGE_SECONDS = 3
 """An upper level with less time would spend it all on starting."""
 UNTAUGHT_SHARE = 0.15
 """Of the time, at most, for reading the descriptions of codes that no row uses."""
-INT8_TOLERANCE = 0.005
 FEWEST_WARM_ROWS = 500
 """A handful of new rows still gets enough steps to be learned."""
 
@@ -46,15 +45,15 @@ def fine_tune(
         model, table, splitter = _reopen(origin)
     else:
         parent, pretrained = None, {origin.name: origin.sha256}
-        model, table, splitter = _load(origin, start.layers, settings)
+        model, table, splitter = load_encoder(origin, start.layers, settings.max_tokens)
     texts, validation = Texts.of(dataset, splitter)
     encoder = PackedEncoder(model, TokenVectors(table, [texts, validation]))
     *upper_levels, leaves = levels_of(texts.rows, flat=settings.flat or parent is not None)
 
     # Loading has shown how much other work slows this machine.
     crowding = float(np.clip((time.time() - started) / (time.process_time() - cpu_started), 1, 5))
-    export_seconds = 1 + 2e-7 * _size(encoder) + 2 * _reading_seconds(encoder, validation.tokens, context)
-    context = replace(context, deadline=context.deadline - crowding * export_seconds)
+    reserve = crowding * export_seconds(model, validation.tokens, context)
+    context = replace(context, deadline=context.deadline - reserve)
 
     def lesson_on(level: Level) -> LevelLesson:
         lesson = LevelLesson(encoder, level, texts, validation, settings.dropout, settings.token_dropout)
@@ -66,8 +65,7 @@ def fine_tune(
         rows=0,
         epochs=settings.epochs,
         batch_size=settings.batch_size or (32 if len(texts.rows) < 20_000 else 64),
-        # Wide and deep encoders bear only small steps: 2.6e-4 for a MiniLM of 6 layers, 6.5e-5 for BERT.
-        learning_rate=settings.learning_rate or 0.1 / (encoder.width * max(1, start.layers / 6)),
+        learning_rate=settings.learning_rate or peak_rate(encoder.width, start.layers),
         learning_rates={"head.": 2e-3, "tokens.": 1e-3},
     )
     for level in upper_levels:
@@ -85,7 +83,7 @@ def fine_tune(
         lesson.syllabus = _new_rows_and_replay(lesson, dataset.train, settings, context)
         plan = replace(plan, epochs=1, checks=1, learning_rate=plan.learning_rate / 2)
     untaught = _rows_of_untaught_classes(lesson)
-    seconds = crowding * _reading_seconds(encoder, [texts.tokens[row] for row in untaught], context)
+    seconds = crowding * reading_seconds(model, [texts.tokens[row] for row in untaught], context)
     if decisions.settle("untaught_classes", seconds < UNTAUGHT_SHARE * context.seconds_left()):
         lesson.untaught = untaught
     outcome = train(lesson, replace(plan, rows=len(lesson.syllabus)), context)
@@ -106,19 +104,6 @@ def fine_tune(
         epochs=outcome.steps[leaves.name] * plan.batch_size / epoch + (parent.card.epochs if parent else 0),
     )
     return card, splitter, served, weights
-
-
-def _load(
-    pretrained: Pretrained, layers: int, settings: HftBertSettings
-) -> tuple[Any, NDArray[Any], Splitter]:
-    config = pretrained.load(AutoConfig)
-    config.num_hidden_layers = layers
-    model = pretrained.load(AutoModel, config=config, dtype=torch.float32)
-    tokenizer = pretrained.load(AutoTokenizer).backend_tokenizer
-    tokenizer.no_padding()
-    # RoBERTa keeps two positions for itself.
-    tokenizer.enable_truncation(min(settings.max_tokens, getattr(config, "max_position_embeddings", 514) - 2))
-    return model, model.get_input_embeddings().weight.detach().numpy(), Splitter(tokenizer)
 
 
 def _reopen(parent: HftBert) -> tuple[Any, NDArray[Any], Splitter]:
@@ -167,14 +152,6 @@ def _new_rows_and_replay(
     )
     syllabus = np.concatenate([np.tile(new, settings.warm_epochs), np.resize(old, int(replayed))])
     return syllabus if len(syllabus) else old[:1]
-
-
-def _size(encoder: PackedEncoder) -> int:
-    return sum(parameter.numel() for parameter in encoder.model.parameters())
-
-
-def _reading_seconds(encoder: PackedEncoder, rows: list[Tokens], context: Context) -> float:
-    return 2 * _size(encoder) * sum(map(len, rows)) / training_flops(context)
 
 
 def _export(lesson: LevelLesson) -> tuple[TokenModel, Weights]:
