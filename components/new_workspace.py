@@ -11,11 +11,12 @@ import polars as pl
 import tomlkit
 
 from .data.codes import read_codes
+from .data.readings import review_columns
 from .data.tables import Table, read_table
 from .data.taxonomy import Taxonomy
 from .errors import InputError
 from .files import replacing, write_durably
-from .settings import DEFAULT_FAMILIES, Settings
+from .settings import Settings, default_families
 
 GITIGNORE = """\
 # Git keeps the settings, the ledger and DVC's pointers. DVC keeps what they point to.
@@ -46,7 +47,8 @@ format = 1
 {id}  # the columns that name a row; a later row with the same id amends it
 {date}  # orders the revisions of a row
 {cancelled}  # marks a row that removes its id
-{photos}  # where photos lie, if not beside the file that names them
+{photos}  # where photos and videos lie, if not beside the file that names them
+{reviews}  # the columns of a second table
 # max_bad_share = 0.2  # a batch with more bad rows than this is quarantined
 
 [training]
@@ -58,6 +60,8 @@ MODEL = """
 {task}  # or "match" for pairs, or "read" for lines of documents
 {text}
 {image}
+{video}
+{reviews}  # the column with a product's reviews
 {label}  # one column, or the levels of a path
 {taxonomy}  # "hs", or a tariff file
 {digits}  # longer codes are cut to this
@@ -76,11 +80,14 @@ EXAMPLES: dict[str, object] = {
     "photos": "photos",
     "text": ["description"],
     "image": "photo",
+    "video": "video",
+    "reviews": "reviews",
     "label": ["code"],
     "taxonomy": "hs",
     "digits": 6,
     "task": "classify",
 }
+EXAMPLE_REVIEWS = '# reviews = {text = ["review"], stars = "stars"}'
 ROWS_SAMPLED = 5000
 
 
@@ -96,6 +103,15 @@ class Request:
     date: str | None = None
     image: str | None = None
     task: str = "classify"
+    video: str | None = None
+    review_file: Path | None = None
+    review_text: Sequence[str] = ()
+    stars: str | None = None
+
+    @property
+    def reviews(self) -> str | None:
+        """The column of the products' file that holds reviews, or may."""
+        return "reviews" if self.review_file else next(iter(self.review_text), None)
 
 
 def refuse_taken(root: Path) -> None:
@@ -112,13 +128,19 @@ def create_workspace(root: Path, request: Request) -> tuple[Settings, list[str]]
     """Write `douane.toml` and deliver the first file. Returns the settings, and warnings for the user."""
     refuse_taken(root)
     columns = [*request.text, *(name for path in request.labels for name in path), *request.id]
-    table = read_table(request.source, columns + [name for name in (request.date, request.image) if name])
+    columns += filter(None, [request.date, request.image, request.video])
+    table = read_table(request.source, [*columns, *(() if request.review_file else request.review_text)])
     tariff = None if request.taxonomy in (None, "hs") else Path(request.taxonomy or "")
     if tariff:
         Taxonomy.load(tariff)
 
     text = _settings_text(request, table, f"taxonomies/{tariff.name}" if tariff else request.taxonomy)
     settings = Settings.parse(text, "These options do not fit together")
+    if request.review_file:
+        read_table(request.review_file, review_columns(settings.data))
+        if request.review_file.name == request.source.name:
+            raise InputError("The products and their reviews must be two files with different names.")
+        _copy(request.review_file, root / "inbox")
     if tariff:
         _copy(tariff, root / "taxonomies")
     _copy(request.source, root / "inbox")
@@ -149,8 +171,11 @@ def _inline(value: object) -> str:
 
 
 def _settings_text(request: Request, table: Table, taxonomy: str | None) -> str:
-    photos = str(request.source.resolve().parent) if request.image else None
-    text = DATA.format_map(_lines(id=list(request.id), date=request.date, cancelled=None, photos=photos))
+    photos = str(request.source.resolve().parent) if request.image or request.video else None
+    lines = _lines(id=list(request.id), date=request.date, cancelled=None, photos=photos)
+    second = {"text": list(request.review_text), **({"stars": request.stars} if request.stars else {})}
+    reviews = f"reviews = {_inline(second)}" if request.review_file else EXAMPLE_REVIEWS
+    text = DATA.format(reviews=reviews, **lines)
     coded = [path for path in request.labels if len(path) == 1 and _holds_codes(table.column(path[0]))]
     if taxonomy and not coded:
         # The batch's own report will say what is wrong with its codes.
@@ -160,12 +185,17 @@ def _settings_text(request: Request, table: Table, taxonomy: str | None) -> str:
         lines = _lines(
             text=list(request.text),
             image=request.image,
+            video=request.video,
+            reviews=request.reviews,
             label=list(path),
             taxonomy=taxonomy if path in coded else None,
             digits=request.digits if taxonomy and path in coded else None,
             task=request.task if request.task != "classify" else None,
         )
-        lines["families"] = f"# families = {_inline(DEFAULT_FAMILIES.get(request.task, []))}"
+        families = default_families(
+            {"task": request.task, "video": request.video, "reviews": request.reviews}
+        )
+        lines["families"] = f"# families = {_inline(families)}"
         text += MODEL.format(name=tomlkit.key(name).as_string(), **lines)
     return text
 

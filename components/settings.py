@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -27,7 +27,14 @@ DEFAULT_FAMILIES = {
     "match": ["overlap", "cross-encoder", "ensemble"],
     "read": ["pretrained-ocr", "certificate-ocr"],
 }
+FILES = ("image", "video")
+SOURCES = (*FILES, "reviews")
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def default_families(inputs: Mapping[str, Any]) -> list[str]:
+    fuses = inputs["task"] == "classify" and (inputs["video"] or inputs["reviews"])
+    return ["ugc-fusion"] if fuses else DEFAULT_FAMILIES.get(inputs["task"], [])
 
 
 def seconds(duration: str) -> float:
@@ -101,6 +108,13 @@ class Cancelled(Section):
     values: Names
 
 
+class ReviewSettings(Section):
+    """The columns of the second table. It names each review's product by the columns of `id`."""
+
+    text: Names = Field(min_length=1)
+    stars: str | None = None
+
+
 class DataSettings(Section):
     """How delivered files are read."""
 
@@ -112,11 +126,14 @@ class DataSettings(Section):
     client: str | None = None
     """The column that says whose declaration a row is, so that precedents can be kept to one client."""
     photos: str | None = None
-    """Where to look for photos that do not lie beside the file that names them."""
+    """Where to look for photos and videos that do not lie beside the file that names them."""
+    reviews: ReviewSettings | None = None
     max_bad_share: float = Field(0.2, ge=0, le=1)
 
     @model_validator(mode="after")
-    def _cancellations_need_ids(self) -> Self:
+    def _has_the_ids_that_it_needs(self) -> Self:
+        if self.reviews and not self.id:
+            raise InputError("A review must name its product: set `id` too.")
         if self.cancelled and not self.id:
             raise InputError("A cancellation must name what it cancels: set `id` too.")
         return self
@@ -148,10 +165,23 @@ class Inputs(Section):
     text: Names = []
     """For `match`, the two sides. For `read`, the column that names each line's kind of field, if any."""
     image: str | None = None
+    video: str | None = None
+    reviews: str | None = None
+    """The column that holds a product's reviews. With `data.reviews`, files need not have it."""
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The columns besides the text, by the name that a dataset has for each."""
+        return {source: name for source in SOURCES if (name := getattr(self, source))}
+
+    @property
+    def files(self) -> dict[str, str]:
+        """Those of them that name files."""
+        return {source: name for source, name in self.sources.items() if source in FILES}
 
     @property
     def input_columns(self) -> list[str]:
-        return [*self.text, *([self.image] if self.image else [])]
+        return [*self.text, *self.sources.values()]
 
 
 class ModelSettings(Inputs):
@@ -163,7 +193,7 @@ class ModelSettings(Inputs):
     """`hs`, or a tariff file's path from the workspace."""
     digits: Literal[2, 4, 6, 8, 10] = 6
     precision: float = Field(0.95, gt=0.5, lt=1)
-    families: Names = Field(default_factory=lambda given: DEFAULT_FAMILIES[given["task"]], min_length=1)
+    families: Names = Field(default_factory=default_families, min_length=1)
     trials: int | None = Field(None, ge=1)
     """Trials for each family, in place of the family's own default."""
     warm_start: bool = True
@@ -179,6 +209,8 @@ class ModelSettings(Inputs):
             raise InputError("A model needs an input: name a `text` or an `image` column.")
         if self.task != "classify" and (self.taxonomy or len(self.label) > 1):
             raise InputError(f"To {self.task}, a model takes one `label` column and no taxonomy.")
+        if self.task != "classify" and (self.video or self.reviews):
+            raise InputError(f"To {self.task}, a model takes no `video` and no `reviews`.")
         if self.task == "match" and (len(set(self.text)) != 2 or len(self.text) != 2 or self.image):
             raise InputError(
                 "To match, a model takes two `text` columns (--left and --right) and no `image`."

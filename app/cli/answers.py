@@ -1,4 +1,4 @@
-"""Using the champion on a file: `predict`, `search` and `evaluate`."""
+"""Using the champion on a file: `predict`, `search`, `embed` and `evaluate`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +12,7 @@ commands = Typer()
 
 File = Annotated[Path, Argument(metavar="FILE")]
 Out = Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .parquet or .jsonl file.")]
+Reviews = Annotated[Path | None, Option(metavar="FILE", help="A table with the reviews of its products.")]
 Model = Annotated[str | None, Option(help="Needed where the workspace has several.")]
 
 
@@ -21,12 +22,13 @@ def predict(
     out: Out,
     model: Model = None,
     precedents: Annotated[int, Option(min=0, max=10, help="Add this many similar labelled rows.")] = 0,
+    reviews: Reviews = None,
 ) -> None:
     """Write every row of a file with the champion's answer beside it."""
     from ...components.serving.predict import predict_file
 
     workspace = terminal.workspace()
-    tally = predict_file(workspace, workspace.model_name(model), file, out, precedents)
+    tally = predict_file(workspace, workspace.model_name(model), file, out, precedents, reviews)
     unsure = tally.rows - tally.accepted
     text = f"{out}: {tally.rows:,} rows, {tally.accepted:,} accepted, {unsure:,} for review."
     if tally.unreadable:
@@ -48,24 +50,37 @@ def search(
     ] = None,
     top: Annotated[int, Option(min=1, max=100, help="How many matches to write for each row.")] = 10,
     candidates: Annotated[int, Option(min=1, max=1000, help="How many the champion judges.")] = 20,
+    reviews: Reviews = None,
 ) -> None:
-    """Write each row's best matches in a catalogue."""
+    """Write each row's best matches in a catalogue, or its most similar products."""
     from ...components.serving.catalogue import Question, search_catalogue
 
     workspace = terminal.workspace()
-    question = Question(file, catalogue, top, candidates, text or (), catalogue_text or ())
+    question = Question(file, catalogue, top, candidates, text or (), catalogue_text or (), reviews)
     tally = search_catalogue(workspace, workspace.model_name(model), question, out)
-    found = f"{tally.matched:,} of {tally.rows:,} rows have a match among {tally.catalogue_rows:,}"
+    found = f"{tally.found:,} of {tally.rows:,} rows found something among {tally.catalogue_rows:,}"
     terminal.show(asdict(tally), f"{out}: {found}.")
 
 
 @commands.command()
-def evaluate(file: File, model: Model = None) -> None:
+def embed(file: File, out: Out, model: Model = None, reviews: Reviews = None) -> None:
+    """Write every row of a file with its product's vector beside it."""
+    from ...components.serving.vectors import embed_file
+
+    workspace = terminal.workspace()
+    tally = embed_file(workspace, workspace.model_name(model), file, out, reviews)
+    terminal.show(
+        asdict(tally), f"{out}: {tally.rows:,} rows, {tally.empty:,} of them with nothing to embed."
+    )
+
+
+@commands.command()
+def evaluate(file: File, model: Model = None, reviews: Reviews = None) -> None:
     """Score the champion on a labelled file."""
     from ...components.evaluation.evaluate import evaluate_file
 
     workspace = terminal.workspace()
-    result = evaluate_file(workspace, workspace.model_name(model), file)
+    result = evaluate_file(workspace, workspace.model_name(model), file, reviews)
     lines = [
         f"{result['model']} version {result['version']}: {quality(result['metrics'])}.",
         f"  Goods that it trained on: {quality(result['seen'])}.",

@@ -42,6 +42,14 @@ def init(
     image: Annotated[
         str | None, Option(metavar="COL", help="A photo's path, from the file's folder.")
     ] = None,
+    video: Annotated[str | None, Option(metavar="COL", help="A video's path, in the same way.")] = None,
+    reviews: Annotated[
+        Path | None, Option(metavar="FILE", help="A second table, with the id's columns.")
+    ] = None,
+    review_text: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column of --reviews, or else of the products' file.")
+    ] = None,
+    stars: Annotated[str | None, Option(metavar="COL", help="The column of --reviews with 1 to 5.")] = None,
     task: Annotated[str, Option(metavar="classify|match|read")] = "classify",
     left: Annotated[str | None, Option(metavar="COL", help="To match: one description.")] = None,
     right: Annotated[str | None, Option(metavar="COL", help="To match: the other.")] = None,
@@ -55,8 +63,24 @@ def init(
         raise InputError("--label needs a column's name.")
     if ((left or right) and task != "match") or (kind and task != "read"):
         raise InputError("--left and --right go with --task match, and --kind with --task read.")
+    if (reviews and not review_text) or (not reviews and (stars or len(review_text or []) > 1)):
+        raise InputError("--reviews needs --review-text. --stars and a second --review-text need --reviews.")
     inputs = [*(text or []), *filter(None, [left, right, kind])]
-    request = Request(source, inputs, paths, taxonomy, digits, _columns(id), date, image, task)
+    request = Request(
+        source,
+        inputs,
+        paths,
+        taxonomy,
+        digits,
+        _columns(id),
+        date,
+        image,
+        task,
+        video,
+        reviews,
+        review_text or (),
+        stars,
+    )
     settings, warnings = create_workspace(folder, request)
     for warning in warnings:
         say(f"Warning: {warning}")

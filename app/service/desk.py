@@ -16,7 +16,7 @@ from ...components.data.readings import declaration_ids
 from ...components.data.tables import Table
 from ...components.progress import say
 from ...components.serving.answers import inputs_of, required_columns
-from .cells import Cells, pick, unpack_photo
+from .cells import Cells, pick, unpack_file
 from .champions import Loaded, Seat
 from .options import Refusal
 from .questions import Question, Row
@@ -44,8 +44,8 @@ class Desk:
         """With one call of the model and one write to the log. A bad question fails alone."""
         loaded = self.seat.current()
         with ExitStack() as stack:
-            takes_photos = loaded.answerer.model.manifest.inputs.image
-            photos = [Path(stack.enter_context(TemporaryDirectory()))] if takes_photos else []
+            takes_files = loaded.answerer.model.manifest.inputs.files
+            photos = [Path(stack.enter_context(TemporaryDirectory()))] if takes_files else []
             read = [self._read(question, loaded, photos) for question in questions]
             sound = [cells for cells in read if isinstance(cells, dict)]
             predictions = iter(self._predict(sound, loaded, photos) if sound else [])
@@ -61,11 +61,13 @@ class Desk:
         client = [self.data.client] if self.data.client else []
         required = required_columns(inputs) + (client if question.precedents else [])
         try:
-            cells = pick(question.rows, [*inputs.input_columns, *self.data.id, *client], required)
-            if inputs.image:
-                cells[inputs.image] = [
-                    cell and unpack_photo(cell, photos[0], row)
-                    for row, cell in enumerate(cells[inputs.image], start=1)
+            cells = pick(
+                question.rows, [*inputs.input_columns, *self.data.id, *client], required, inputs.reviews
+            )
+            for source, name in inputs.files.items():
+                cells[name] = [
+                    cell and unpack_file(source, cell, photos[0], row)
+                    for row, cell in enumerate(cells[name], start=1)
                 ]
         except Exception as error:
             return error

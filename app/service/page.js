@@ -37,6 +37,8 @@ function showFields() {
   $("fields").replaceChildren(
     ...model.text.map((column) => field(column, "textarea", { rows: 2 })),
     ...(model.image ? [field(model.image, "input", { type: "file", accept: "image/*" })] : []),
+    ...(model.video ? [field(model.video, "input", { type: "file", accept: "video/*" })] : []),
+    ...(model.reviews ? [field(model.reviews, "textarea", { rows: 2 })] : []),
     ...(model.precedents && model.client ? [field(model.client, "input")] : []),
   );
   $("answer").hidden = true;

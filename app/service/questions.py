@@ -27,7 +27,7 @@ class Wishes(BaseModel):
 class Question(Wishes):
     rows: list[Row] = Field(
         fail_fast=True,
-        description="Columns by name, as in the training files. A photo is its bytes in base64.",
+        description="Columns by name, as in the training files. A photo or video is its bytes in base64.",
         examples=[[{"description": "frozen boneless pork belly"}]],
     )
 

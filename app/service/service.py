@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...components.errors import InputError, nearest
+from ...components.settings import SOURCES
 from ...components.workspace import Workspace
 from .batching import Batcher
 from .champions import Follower, Seat
@@ -105,7 +106,7 @@ class Service:
             "refused_version": seat.refused,
             "precision": model and model.precision,
             "text": inputs.text,
-            "image": inputs.image,
+            **{source: getattr(inputs, source) for source in SOURCES},
             "precedents": self.options.precedents,
             "client": settings.data.client,
         }

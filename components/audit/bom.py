@@ -9,6 +9,8 @@ from cyclonedx.model.component import Component, ComponentType
 from cyclonedx.output.json import JsonV1Dot6
 from packageurl import PackageURL
 
+from ..settings import SOURCES
+
 LIMITATIONS = [
     "Its figures come from a holdout of the deliveries that it learned from. Other goods may score lower.",
     "It can only answer with labels that it has met, and has learned whatever mistakes those labels had.",
@@ -64,7 +66,7 @@ def _package(name: str, version: str) -> Component:
 
 def _card(lineage: dict[str, Any]) -> card.ModelCard:
     settings = lineage["settings"]
-    inputs = ["text"] * bool(settings.get("text")) + ["image"] * bool(settings.get("image"))
+    inputs = [name for name in ("text", *SOURCES) if settings.get(name)]
     return card.ModelCard(
         model_parameters=card.ModelParameters(
             approach=card.Approach(type=card.MachineLearningApproach.SUPERVISED),

@@ -21,6 +21,7 @@ from ..errors import DouaneError, InputError
 from ..files import canonical, check_folder, hash_file, hash_folder, settle, sync, write_durably
 from ..operations.backup import back_up
 from ..reports.pages import render
+from ..settings import FILES
 from ..workspace import Workspace
 from .records import Batch, Erasure, Redaction
 from .rulings import stated, who
@@ -175,9 +176,8 @@ class _Rewriter:
         models = [*(version.settings for version in self.history.versions)]
         models += [model.model_dump() for model in self.workspace.settings.models.values()]
         erased, gone, kept = table.row_numbers.is_in(rows), set(), set()
-        for column in {
-            model["image"] for model in models if model.get("image") and table.has(model["image"])
-        }:
+        named = {model[source] for model in models for source in FILES if model.get(source)}
+        for column in filter(table.has, named):
             names = tidy(table.column(column))
             gone |= set(names.filter(erased).drop_nulls())
             kept |= set(names.filter(~erased))

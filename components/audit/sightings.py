@@ -53,7 +53,11 @@ def parse_place(history: History, place: str) -> tuple[str, int]:
 def identity(workspace: Workspace, history: History, batch: str, row: int) -> dict[str, str | None]:
     """What makes a row the same one in another file: its id, or without one its inputs."""
     for typed in typed_rows(workspace, history.batches[batch]).filter(row=row).iter_rows(named=True):
-        inputs = {role: value for role, value in typed.items() if role.startswith(("text:", "image:"))}
+        inputs = {
+            role: value
+            for role, value in typed.items()
+            if role.startswith(("text:", "image:", "video:", "reviews:"))
+        }
         return {"id": typed["id"]} if typed["id"] else inputs
     raise InputError(
         f"No version learned from row {row} of {history.batches[batch].file}: the file has no such row, or "
@@ -143,8 +147,10 @@ def learned_rows(workspace: Workspace, history: History, version: Version) -> pl
     sides = [partition.training.with_columns(how=pl.lit("trained"))]
     sides.append(partition.holdout.with_columns(how=pl.lit("holdout")))
     batch = pl.col("batch").cast(pl.String)
-    return (
-        pl.concat(sides)
-        .sort("batch", "row")
-        .select(batch, batch.replace_strict(files).alias("file"), "row", "id", "how", label="target")
+    rows = pl.concat(sides)
+    if partition.deliveries.model.reviews:
+        reviews = partition.deliveries.reviews_in(history.snapshot_of(version))
+        rows = pl.concat([rows, reviews.join(rows.select("id", "how"), on="id")], how="diagonal")
+    return rows.sort("batch", "row").select(
+        batch, batch.replace_strict(files).alias("file"), "row", "id", "how", label="target"
     )

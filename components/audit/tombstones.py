@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ..data.readings import declaration_ids, needed_columns
+from ..data.readings import declaration_ids, needed_columns, review_columns
 from ..data.tables import Table, read_table
 from ..errors import DouaneError, InputError
 from ..files import hash_file
@@ -36,7 +36,13 @@ def read_somehow(workspace: Workspace, path: Path) -> Table | None:
     """A delivered file, even one that lacks columns. None if it is no table."""
     settings = workspace.settings
     inputs = [model.input_columns for model in settings.models.values()]
-    for columns in (needed_columns(settings), *inputs, settings.data.id, []):
+    for columns in (
+        needed_columns(settings),
+        *inputs,
+        *filter(None, [review_columns(settings.data)]),
+        settings.data.id,
+        [],
+    ):
         with suppress(InputError):
             return read_table(path, columns)
     return None

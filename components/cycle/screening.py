@@ -93,8 +93,8 @@ class _OutOfFold:
     def suspect(self, scored: pl.DataFrame) -> Suspicion | None:
         if "predicted" not in scored:
             return None
-        # With photos, the text need not say much.
-        noisy = None if self.deliveries.model.image else noise(scored)
+        # With other sources, the text need not say much.
+        noisy = None if self.deliveries.model.sources else noise(scored)
         return suspect(scored, "a model of the other rows") or noisy
 
     def findings(self, scored: pl.DataFrame) -> dict[str, object]:

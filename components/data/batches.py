@@ -20,7 +20,16 @@ from . import inbox
 from .contract import Validation, validate
 from .photos import locate, photo_folders
 from .readers.limits import check_limit
-from .readings import FORMAT, Reading, needed_columns, read_rows, reading_digest, taxonomy_of
+from .readings import (
+    FORMAT,
+    Reading,
+    needed_columns,
+    read_reviews,
+    read_rows,
+    reading_digest,
+    review_columns,
+    taxonomy_of,
+)
 from .tables import read_table
 from .writing import write_tables
 
@@ -120,10 +129,7 @@ def _take(workspace: Workspace, path: Path, draft: Path) -> Receipt:
 def _admit(workspace: Workspace, copy: Path, sha256: str, folders: list[Path]) -> Receipt:
     draft = copy.parents[1]
     try:
-        table = read_table(copy, needed_columns(workspace.settings))
-        reading = read_rows(
-            table, workspace, workspace.settings, _photo_keeper(draft, [*folders, workspace.inbox])
-        )
+        reading = _read(workspace, copy, _photo_keeper(draft, [*folders, workspace.inbox]))
     except InputError as error:
         return _quarantine(workspace, copy, sha256, str(error), None)
     validation = validate(reading, workspace.settings.data)
@@ -147,6 +153,21 @@ def _admit(workspace: Workspace, copy: Path, sha256: str, folders: list[Path]) -
     )
 
 
+def _read(workspace: Workspace, file: Path, keeper: Callable[[pl.Series], pl.Series]) -> Reading:
+    """A file that lacks the products' columns may have those of their reviews."""
+    settings = workspace.settings
+    try:
+        table = read_table(file, needed_columns(settings))
+    except InputError as error:
+        if not settings.data.reviews:
+            raise
+        try:
+            return read_reviews(read_table(file, review_columns(settings.data)), settings)
+        except InputError as other:
+            raise InputError(f"{error} Nor is it a table of reviews: {other}") from error
+    return read_rows(table, workspace, settings, keeper)
+
+
 def _store(
     workspace: Workspace, original: Path, sha256: str, reading: Reading, validation: Validation, folder: Path
 ) -> Batch:
@@ -168,7 +189,7 @@ def _store(
 
 
 def _photo_keeper(batch: Path, folders: list[Path]) -> Callable[[pl.Series], pl.Series]:
-    """Copies photos into a batch, and gives their hashes. A later reading finds them by the same names."""
+    """Copies photos and videos into a batch, and gives their hashes. A later reading finds them by name."""
 
     def keep(names: pl.Series) -> pl.Series:
         index = batch / "photos.json"
@@ -236,12 +257,15 @@ def _read_again(workspace: Workspace, drafts: Path) -> None:
         original, folder = workspace.original(old), workspace.batch_folder(old.batch)
         with step(f"Reading {old.file} again with the new settings"):
             before = typed_rows(workspace, old).columns
-            known = {role.partition(":")[2] for role in before if ":" in role}
-            table = read_table(
-                original, [name for name in needed_columns(workspace.settings) if name in known]
-            )
-            keeper = _photo_keeper(folder, photo_folders(workspace, workspace.inbox / old.file))
-            reading = read_rows(table, workspace, workspace.settings, keeper)
+            if "review" in before:
+                reading = _reviews_again(workspace, original)
+            else:
+                known = {role.partition(":")[2] for role in before if ":" in role}
+                table = read_table(
+                    original, [name for name in needed_columns(workspace.settings) if name in known]
+                )
+                keeper = _photo_keeper(folder, photo_folders(workspace, workspace.inbox / old.file))
+                reading = read_rows(table, workspace, workspace.settings, keeper)
             validation = validate(reading, workspace.settings.data)
             # A batch that no longer has a model's columns stays, empty. One with contested ids cannot.
             if validation.failure and reading.sound.height:
@@ -252,6 +276,15 @@ def _read_again(workspace: Workspace, drafts: Path) -> None:
             if not workspace.reading_folder(batch).exists():
                 settle(drafts / old.batch, workspace.reading_folder(batch))
             workspace.ledger.append(batch)
+
+
+def _reviews_again(workspace: Workspace, original: Path) -> Reading:
+    settings = workspace.settings
+    if not settings.data.reviews:
+        raise InputError(
+            f"The earlier batch {original.name} holds reviews. Keep `reviews` under [data] in douane.toml."
+        )
+    return read_reviews(read_table(original, review_columns(settings.data)), settings)
 
 
 def typed_rows(workspace: Workspace, batch: Batch) -> pl.DataFrame:

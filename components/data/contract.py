@@ -23,6 +23,8 @@ def validate(reading: Reading, data: DataSettings) -> Validation:
 
     # A row that is repeated whole says one thing twice; only rows that differ contest an id.
     contenders = reading.sound.drop_nulls("id").unique(pl.exclude("row"), keep="first", maintain_order=True)
+    if reading.has_reviews:
+        contenders = contenders.clear()
     frame = reading.rows.select(
         problem=reading.problems, id=pl.when(pl.col("row").is_in(contenders["row"].implode())).then("id")
     )

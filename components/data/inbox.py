@@ -6,13 +6,14 @@ from pathlib import Path
 
 QUIET_SECONDS = 2.0
 UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", ".download")
-# Photos may lie beside the tables that name them.
+# Photos and videos may lie beside the tables that name them.
 PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic")
+VIDEOS = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg", ".flv", ".wmv", ".3gp")
 
 
 def is_delivery(name: str) -> bool:
     """False if a file's name says that it is no batch."""
-    ignored = (*UNFINISHED, *PHOTOS, "thumbs.db", "desktop.ini")
+    ignored = (*UNFINISHED, *PHOTOS, *VIDEOS, "thumbs.db", "desktop.ini")
     return bool(name) and not name.startswith((".", "~$")) and not name.lower().endswith(ignored)
 
 

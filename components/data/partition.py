@@ -7,6 +7,7 @@ import polars as pl
 from ..errors import InputError
 from ..families import Dataset
 from ..files import hash_value
+from ..settings import SOURCES
 from . import split
 from .rows import Deliveries
 
@@ -25,7 +26,8 @@ class Partition:
         self.deliveries = deliveries
         self._versions = list(deliveries.history.models[deliveries.name].versions.values())
         # One order, however the rows arrived, so that the same rows give the same model.
-        self.rows = deliveries.in_force().sort("group", "text", "target", "photo")
+        rows = deliveries.in_force()
+        self.rows = rows.sort("group", "text", "target", "photo", *_further_inputs(rows))
         self._share = split.share_for(self.rows["group"].n_unique())
         self.cutoff = min([self._share, *(version.cutoff for version in self._versions)])
         self.training = self.rows.filter(~split.in_holdout(self.cutoff))
@@ -45,7 +47,9 @@ class Partition:
 
     def fingerprint(self) -> str:
         rows = hashlib.sha256()
-        for part in self.rows.select("text", "photo", "target").iter_slices(100_000):
+        for part in self.rows.select("text", "photo", "target", *_further_inputs(self.rows)).iter_slices(
+            100_000
+        ):
             rows.update(part.write_csv(include_header=False, quote_style="always").encode())
         model, taxonomy = self.deliveries.model, self.deliveries.taxonomy
         settings = model.model_dump(mode="json", exclude=NOT_LEARNED, exclude_defaults=True)
@@ -69,10 +73,16 @@ class Partition:
         return wording.with_columns(split.groups(wording["text"])).filter(~split.in_holdout(self.cutoff))
 
 
+def _further_inputs(rows: pl.DataFrame) -> list[pl.Expr]:
+    """The video and the reviews, as text, where the model takes them."""
+    spelled = {"clip": pl.col("clip"), "reviews": pl.struct("reviews").struct.json_encode()}
+    return [column for name, column in spelled.items() if name in rows]
+
+
 def as_dataset(
     train: pl.DataFrame, validation: pl.DataFrame, descriptions: pl.DataFrame | None = None
 ) -> Dataset:
     """Keep only what a family may see."""
-    columns = [name for name in ("text", "image", "path", "label", "group") if name in train.columns]
+    columns = [name for name in ("text", *SOURCES, "path", "label", "group") if name in train.columns]
     wording = pl.concat([train.clear(), *([] if descriptions is None else [descriptions])], how="diagonal")
     return Dataset(train.select(columns), validation.select(columns), wording.select(columns))

@@ -1,7 +1,8 @@
 """A delivered table as typed rows, with a reason for each row that cannot be used.
 
 Typed rows have `row`, `id`, `date`, `cancelled` and `client`, and each column that a model uses, named
-after its role: `text:NAME`, `image:NAME`, `label:NAME`, `code:NAME` or `verdict:NAME`.
+after its role: `text:NAME`, `image:NAME`, `video:NAME`, `reviews:NAME`, `label:NAME`, `code:NAME` or
+`verdict:NAME`. In a table of reviews those are empty, and `review` and `stars` are added.
 No other column leaves the original.
 """
 
@@ -11,9 +12,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from ..files import hash_value
-from ..settings import DataSettings, ModelSettings, Settings
+from ..settings import FILES, DataSettings, ModelSettings, Settings
 from ..tasks.match import read_verdicts
 from ..workspace import Workspace
+from . import reviews
 from .codes import read_codes
 from .dates import read_dates
 from .tables import Table
@@ -29,7 +31,10 @@ def taxonomy_of(workspace: Workspace, model: ModelSettings) -> Taxonomy | None:
 
 
 def input_roles(model: ModelSettings) -> list[str]:
-    return [*(f"text:{name}" for name in model.text), *([f"image:{model.image}"] if model.image else [])]
+    return [
+        *(f"text:{name}" for name in model.text),
+        *(f"{source}:{name}" for source, name in model.sources.items()),
+    ]
 
 
 def label_roles(model: ModelSettings) -> list[str]:
@@ -46,14 +51,20 @@ def _roles(settings: Settings) -> dict[str, ModelSettings]:
 def reading_digest(settings: Settings) -> str:
     """Changes whenever a file would give other typed rows."""
     data = settings.data.model_dump(include={"id", "date", "date_format", "cancelled", "client"})
+    data |= settings.data.model_dump(include={"reviews"}, exclude_defaults=True)
     return hash_value([FORMAT, data, sorted(_roles(settings))])[:12]
 
 
 def needed_columns(settings: Settings) -> list[str]:
     data = settings.data
-    names = [role.partition(":")[2] for role in _roles(settings)] + data.id
+    roles = [role for role in _roles(settings) if not (data.reviews and role.startswith("reviews:"))]
+    names = [role.partition(":")[2] for role in roles] + data.id
     names += [name for name in (data.date, data.client, data.cancelled and data.cancelled.column) if name]
     return list(dict.fromkeys(names))
+
+
+def review_columns(data: DataSettings) -> list[str]:
+    return [*data.id, *data.reviews.text, *filter(None, [data.reviews.stars])] if data.reviews else []
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -78,6 +89,11 @@ class Reading:
     """Why each row is set aside, or null."""
     notes: list[str]
     """What a person should know about rows that are kept."""
+
+    @property
+    def has_reviews(self) -> bool:
+        """Whether it is of the second table, where many rows have one id."""
+        return "review" in self.rows
 
     @property
     def sound(self) -> pl.DataFrame:
@@ -129,10 +145,10 @@ def read_rows(
             bad_labels.append(
                 pl.when(one_sided, given.is_not_null()).then(pl.lit("lacks one side of its pair"))
             )
-        elif kind == "image":
-            named, values = values, photos(values)
+        elif kind in FILES:
+            named, values, what = values, photos(values), "photos" if kind == "image" else "videos"
             if missing := values.null_count() - named.null_count():
-                notes.append(f"{missing:,} photos named in {name!r} were not found: those rows have none.")
+                notes.append(f"{missing:,} {what} named in {name!r} were not found: those rows have none.")
         rows = rows.with_columns(values.alias(role))
 
     def lacks(roles: list[str]) -> pl.Expr:
@@ -140,7 +156,8 @@ def read_rows(
 
     models = settings.models.values()
     unusable = pl.coalesce(
-        pl.when(lacks([role for model in models for role in input_roles(model)])).then(
+        # Its reviews may be all that a product has, and come in another file.
+        pl.when(lacks([role for model in models for role in input_roles(model)]), not data.reviews).then(
             pl.lit("has no input")
         ),
         *bad_labels,
@@ -155,6 +172,22 @@ def read_rows(
         pl.when(~pl.col("cancelled")).then(unusable),
     )
     return Reading(rows, rows.select(reason=problems).to_series(), notes)
+
+
+def read_reviews(table: Table, settings: Settings) -> Reading:
+    """Type a table of reviews."""
+    assert settings.data.reviews
+    read = reviews.from_table(table, settings.data.reviews)
+    rows = pl.DataFrame({"row": table.row_numbers, "id": declaration_ids(table, settings.data)}).with_columns(
+        *(pl.lit(None, pl.String).alias(name) for name in ("client", *_roles(settings))),
+        *read.drop("problem"),
+        date=read_dates(table.problems.clear(len(table)), None)["date"],
+        cancelled=False,
+    )
+    nameless = pl.when(pl.col("id").is_null()).then(pl.lit("has no id"))
+    return Reading(
+        rows, rows.select(reason=pl.coalesce(table.problems, nameless, read["problem"])).to_series(), []
+    )
 
 
 def _outside(codes: pl.Series, taxonomy: Taxonomy, column: str) -> list[str]:

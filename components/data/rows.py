@@ -13,6 +13,7 @@ from ..files import check_folder
 from ..settings import ModelSettings
 from ..tasks import TASKS
 from ..workspace import Workspace
+from . import reviews
 from .batches import typed_rows
 from .labels import SEPARATOR, code_path, column_path
 from .readings import label_roles, taxonomy_of
@@ -20,10 +21,18 @@ from .split import in_holdout
 from .taxonomy import Taxonomy
 
 SUSPECTS = "suspects.parquet"
+HASHES = {"image": "photo", "video": "clip"}
+"""For each kind of file, the column that holds its SHA-256."""
+REVIEW_ROWS = {"row": pl.Int64, "id": pl.String, "review": pl.String, "stars": pl.Float64}
 
 
 def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
-    """Typed rows as one model sees them: `text`, `photo`, and `target`, the label as it was given."""
+    """Typed rows as one model sees them: `text`, `photo`, and `target`, the label as it was given.
+
+    If the model takes them, also `clip`, which stands for a video as `photo` does, and `remarks`, the cell
+    with its reviews.
+    """
+    typed = typed.clear() if "review" in typed else typed
     texts = [pl.col(f"text:{name}") for name in model.text]
     levels = [pl.col(role) for role in label_roles(model)]
     return typed.select(
@@ -32,6 +41,8 @@ def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
         "date",
         "cancelled",
         "client",
+        *([pl.col(f"video:{model.video}").alias("clip")] if model.video else []),
+        *([pl.col(f"reviews:{model.reviews}").alias("remarks")] if model.reviews else []),
         text=TASKS[model.task].text(texts),
         photo=pl.col(f"image:{model.image}") if model.image else pl.lit(None, pl.String),
         target=levels[0].str.head(model.digits) if model.taxonomy else column_path(levels).list.last(),
@@ -45,8 +56,12 @@ def labelled(
 
     Codes outside the nomenclature are dropped, unless `outside_too` keeps them to be counted as misses.
     """
-    task, has_photo = TASKS[model.task], pl.col("photo").is_not_null()
-    rows = rows.drop_nulls("target").filter(has_photo | (task.has_classes & (pl.col("text") != "")))
+    task = TASKS[model.task]
+    shown = [pl.col(name).is_not_null() for name in ("photo", "clip") if name in rows]
+    shown += [pl.col("reviews").list.len() > 0] if model.reviews else []
+    rows = rows.drop_nulls("target").filter(
+        pl.any_horizontal(shown) | (task.has_classes & (pl.col("text") != ""))
+    )
     if not task.has_classes:
         return rows.with_columns(
             path=pl.concat_list("text", "target"), label="target", group=task.groups(rows)
@@ -105,7 +120,7 @@ class Deliveries:
         # Within one file, equal rows without ids are so many declarations; in the next file, repeats.
         occurrence = pl.when(pl.col("id").is_null()).then(pl.int_range(pl.len()).over("batch", "content"))
         return (
-            rows.with_columns(content=pl.struct("text", "photo", "target", "cancelled").hash())
+            rows.with_columns(content=pl.struct(pl.exclude("row", "id", "date", "client", "batch")).hash())
             .with_columns(occurrence=occurrence)
             .with_columns(revision=pl.struct("id", "content", "occurrence").hash())
             .with_columns(key=pl.when(pl.col("id").is_null()).then("revision").otherwise(pl.col("id").hash()))
@@ -137,13 +152,14 @@ class Deliveries:
 
     def in_force(self, batches: Collection[str] | None = None) -> pl.DataFrame:
         """The latest revision of each row in some batches, by default the snapshot's. Ready to learn from."""
-        rows = self._allowed(self.history.snapshot(self.name) if batches is None else batches)
+        batches = self.history.snapshot(self.name) if batches is None else batches
+        rows = self._allowed(batches)
         if rows["date"].null_count() < rows.height:
             # An undated revision is as late as the latest one before it.
             dated = pl.col("date").fill_null(pl.col("date").cum_max().forward_fill().over("key"))
             rows = rows.sort(dated, maintain_order=True)
         latest = rows.unique("key", keep="last", maintain_order=True)
-        return self._ready(latest)
+        return self._ready(latest, batches)
 
     def trained(self, cutoff: float) -> pl.DataFrame:
         """The rows in force that lie on the training side of a cut-off."""
@@ -151,17 +167,33 @@ class Deliveries:
 
     def new_in(self, batches: Collection[str]) -> pl.DataFrame:
         """The rows that some batches add to the snapshot, each under the first batch that has it."""
-        known = self.of(self.history.snapshot(self.name))
+        known = self.of(snapshot := self.history.snapshot(self.name))
         rows = self._allowed(batches).join(known, on="revision", how="anti", maintain_order="left")
-        return self._ready(rows.unique("revision", keep="first", maintain_order=True))
+        return self._ready(rows.unique("revision", keep="first", maintain_order=True), [*snapshot, *batches])
 
-    def _ready(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows = labelled(rows.filter(~pl.col("cancelled")), self.model, self.taxonomy)
-        if not self.model.image:
-            return rows
-        data = self.workspace.batch_folder("")
-        return rows.with_columns(
-            image=pl.concat_str(
-                pl.lit(f"{data}/"), pl.col("batch").cast(pl.String), pl.lit("/photos/"), "photo"
-            )
+    def reviews_in(self, batches: Collection[str]) -> pl.DataFrame:
+        """The second table's rows that these batches were the first to deliver."""
+        return self._reviews.filter(pl.col("batch").is_in(list(batches)))
+
+    @cached_property
+    def _reviews(self) -> pl.DataFrame:
+        batches = self.history.batches
+        tables = {name: typed_rows(self.workspace, batch) for name, batch in batches.items()}
+        parts = [
+            typed.select(*REVIEW_ROWS, batch=pl.lit(name))
+            for name, typed in tables.items()
+            if "review" in typed
+        ]
+        rows = pl.concat([pl.Schema({**REVIEW_ROWS, "batch": pl.String}).to_frame(), *parts])
+        rows = rows.unique(["id", "review", "stars"], keep="first", maintain_order=True)
+        return rows.with_columns(pl.col("batch").cast(pl.Enum(list(batches))))
+
+    def _ready(self, rows: pl.DataFrame, batches: Collection[str]) -> pl.DataFrame:
+        rows = rows.filter(~pl.col("cancelled"))
+        if self.model.reviews:
+            others = reviews.by_product(self.reviews_in(batches))
+            rows = rows.with_columns(reviews.joined(reviews.from_cells(rows["remarks"]), rows["id"], others))
+        stored = pl.lit(f"{self.workspace.batch_folder('')}/") + pl.col("batch").cast(pl.String) + "/photos/"
+        return labelled(rows, self.model, self.taxonomy).with_columns(
+            (stored + pl.col(HASHES[source])).alias(source) for source in self.model.files
         )

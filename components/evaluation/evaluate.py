@@ -7,33 +7,41 @@ import polars as pl
 
 from ..data.photos import locate, photo_folders
 from ..data.readings import read_rows
-from ..data.rows import Deliveries, labelled, model_rows
+from ..data.rows import HASHES, Deliveries, labelled, model_rows
 from ..data.tables import read_table
 from ..errors import InputError
 from ..files import hash_file
 from ..progress import step
-from ..serving.answers import load_model, required_columns
-from ..settings import Settings
+from ..serving.answers import InputFile, load_model
+from ..settings import DataSettings, Settings
 from ..workspace import Workspace
 from .drift import drift
 from .metrics import metrics, score
 
 
-def evaluate_file(workspace: Workspace, name: str, path: Path) -> dict[str, Any]:
+def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | None = None) -> dict[str, Any]:
     history = workspace.history()
     champion = history.champion(name)
     behind = Deliveries.behind(workspace, history, champion)
     settings = behind.model
     with step(f"Scoring {name} version {champion.version} on {path.name}"):
-        table = read_table(path, [*required_columns(settings), *settings.label])
+        file = InputFile(workspace, settings, path, reviews)
+        table = read_table(path, [*file.columns, *settings.label])
+        data = workspace.settings.data
+        joining = DataSettings(id=data.id, reviews=data.reviews) if reviews else DataSettings()
         folders = photo_folders(workspace, path)
         reading = read_rows(
-            table, workspace, Settings(models={name: settings}), lambda names: locate(names, folders)
+            table,
+            workspace,
+            Settings(data=joining, models={name: settings}),
+            lambda names: locate(names, folders),
         )
         given = model_rows(reading.sound, settings)
-        # A stored row knows its photo by its content.
-        hashes = {photo: hash_file(Path(photo)) for photo in given["photo"].drop_nulls().unique()}
-        given = given.with_columns(image="photo", photo=pl.col("photo").replace(hashes))
+        given = given.hstack(file.rows(table.take(reading.problems.is_null())).drop("text"))
+        for source in settings.files:
+            # A stored row knows a file by its content.
+            hashes = {found: hash_file(Path(found)) for found in given[source].drop_nulls().unique()}
+            given = given.with_columns(pl.col(source).replace(hashes).alias(HASHES[source]))
         rows = labelled(given, settings, behind.taxonomy, outside_too=True).drop_nulls("label")
         if rows.is_empty():
             raise InputError(

@@ -19,6 +19,7 @@ from typing_extensions import TypeVar
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
 
+ROW_FIGURES = "rows"
 RANKS = 10
 """How many classes a ranking holds for each row."""
 
@@ -30,6 +31,8 @@ class Dataset:
     - `text`: the input, never null, perhaps empty. To `match`, both sides: see `tasks.match.sides`.
       To `read`, the kind of field, and `label` is then the transcript.
     - `image`: the path of a photo, or null. Present only if the model takes photos.
+    - `video`: the same for a video.
+    - `reviews`: a list of `text` and `stars` (1 to 5, or null). Present only if the model takes reviews.
     - `path`: the label's nodes, top level first, each with a name that is unique in the tree:
       `["02", "0203", "020329"]`, `["Food", "Food > Tea"]`, or one name for a flat label.
       Paths may differ in length.
@@ -79,6 +82,13 @@ class Context:
         """Files written here are shown with the fit's MLflow run."""
         folder = self.scratch / "figures"
         folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @property
+    def row_figures(self) -> Path:
+        """The same for figures that show something of particular rows. An erasure deletes them."""
+        folder = self.figures / ROW_FIGURES
+        folder.mkdir(exist_ok=True)
         return folder
 
 
@@ -170,7 +180,7 @@ class Family(ABC, Generic[SettingsT, AnswerT]):
 
     @abstractmethod
     def predict(self, rows: pl.DataFrame) -> AnswerT:
-        """Rank classes for any number of rows, given their `text` and perhaps `image`."""
+        """Rank classes for any number of rows, given their `text` and any other sources."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
@@ -187,3 +197,13 @@ class Family(ABC, Generic[SettingsT, AnswerT]):
     def sees_photos(self) -> bool:
         """Whether a photo alone is enough for an answer."""
         return any(part.sees_photos() for part in self.parts().values())
+
+    def sources(self) -> set[str]:
+        """The columns besides `text` of which one alone is enough for an answer."""
+        own = {"image"} if self.sees_photos() else set()
+        return own.union(*(part.sources() for part in self.parts().values()))
+
+    def embed(self, rows: pl.DataFrame) -> NDArray[np.float32] | None:
+        """If the family has them, a vector of length 1 for each row. An empty row's is all zeros."""
+        found = (part.embed(rows) for part in self.parts().values())
+        return next((vectors for vectors in found if vectors is not None), None)

@@ -44,6 +44,11 @@ class Vision:
         output[[path in unreadable for path in photos]] = np.nan
         return output[:, : output.shape[1] - self.grid**2]
 
+    def embed_pixels(self, photos: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+        """For one or more photos that are already side x side x 3."""
+        output = self._session.map(np.asarray, photos)
+        return output[:, : output.shape[1] - self.grid**2]
+
     def attention(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Grid x grid: how much each patch counts."""
         output = self._session.map(np.asarray, [pixels])[0]
@@ -59,6 +64,11 @@ class Vision:
             return cls(arrays["graph"].tobytes(), int(arrays["side"]), int(arrays["grid"]))
 
     @cached_property
+    def width(self) -> int:
+        """How many features a photo has."""
+        return int(self.embed_pixels([np.zeros((self.side, self.side, 3), np.uint8)]).shape[1])
+
+    @cached_property
     def _session(self) -> Session:
         return Session(self.graph)
 
@@ -71,9 +81,9 @@ class CachedVision:
         folder = cache / "vision" / hash_value([FORMAT, weights.sha256, configs])
         self._database, network = folder / "features.sqlite", folder / "network.npz"
         if not network.exists():
-            from .vision_export import export_vision
+            from .vision_export import load_vision
 
-            Vision(*export_vision(weights)).save(network)
+            Vision(*load_vision(weights).export()).save(network)
         self.vision = Vision.load(network)
 
     def embed(self, photos: Sequence[Path]) -> NDArray[np.float32]:

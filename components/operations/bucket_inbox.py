@@ -58,7 +58,7 @@ class BucketInbox:
         if not deliveries:
             return []
         mirror, receipts = self.workspace.state / "bucket-inbox", []
-        if any(model.image for model in self.workspace.settings.models.values()):
+        if any(model.files for model in self.workspace.settings.models.values()):
             self._mirror_photos(mirror)
         for item in deliveries:
             try:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..audit.records import Screening, Version
 from ..reports.pages import percent, plain
+from ..settings import SOURCES
 
 # The UI makes a section of what precedes the slash, sorts the sections, and titles each chart with the rest.
 CHARTS = {
@@ -23,7 +24,7 @@ from it. "On the holdout" is the champion on the rows kept back to test it.
 
 
 def about_model(name: str, settings: dict[str, Any]) -> str:
-    inputs = [*settings["text"], *filter(None, [settings["image"]])]
+    inputs = [*settings["text"], *filter(None, map(settings.get, SOURCES))]
     return (
         f"Predicts {plain(' > '.join(settings['label']))} from {plain(', '.join(inputs))}. "
         "The version in service has the alias champion, which only douane moves. "

@@ -6,14 +6,14 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from ..audit.history import History, ModelHistory
 from ..audit.ledger import Entry
-from ..audit.records import AliasMoved, Ruling, Screening, Version
+from ..audit.records import AliasMoved, Erasure, Ruling, Screening, Version
 from ..errors import InputError
 from ..progress import say
 from ..reports.retrain import write_report
 from ..workspace import Workspace
 from . import notes
 from .store import Store
-from .tracking import NOTE, ROLE, Run, revived
+from .tracking import NOTE, ROLE, Run, delete_row_figures, revived
 from .versions import mark, register
 
 ALIAS = "champion"
@@ -31,6 +31,9 @@ def publish(workspace: Workspace) -> None:
             write_report(workspace, history, versions[max(versions)])
         for name in trained:
             RegisteredView(Store(workspace), history, name, drafts).bring_up_to_date()
+        if erasures := [entry for entry in history.entries if isinstance(entry.record, Erasure)]:
+            for name in {*workspace.settings.models, *trained}:
+                delete_row_figures(Store(workspace), name, before=erasures[-1].at)
 
 
 class RegisteredView:

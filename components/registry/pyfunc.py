@@ -8,6 +8,7 @@ import mlflow.pyfunc
 import pandas as pd
 import polars as pl
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
+from pydantic_core import to_json
 
 from ..audit.records import Version
 from ..data.tables import Table
@@ -25,14 +26,20 @@ class PackagedModel(PythonModel):
     def predict(
         self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None
     ) -> pd.DataFrame:
-        given = _as_frame(model_input)
+        given, inputs = _as_frame(model_input), self.answerer.model.manifest.inputs
+        given = given.map(_spelled) if inputs.reviews else given
         cells = pl.from_pandas(given.rename(columns=str).convert_dtypes().astype("string")).cast(pl.String)
         table = Table(
             cells, pl.int_range(1, len(given) + 1, eager=True), pl.Series(dtype=pl.String).clear(len(given))
         )
         # As in a file, photos are named from where the caller is, and cannot lie outside it.
-        rows = inputs_of(table, self.answerer.model.manifest.inputs, [Path.cwd()])
+        rows = inputs_of(table, inputs, [Path.cwd()])
         return self.answerer.answer(rows).to_pandas().set_index(given.index)
+
+
+def _spelled(cell: Any) -> Any:
+    """A list of reviews, as a file would hold it."""
+    return to_json(list(cell)).decode() if pd.api.types.is_list_like(cell) else cell
 
 
 def _as_frame(given: Any) -> pd.DataFrame:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from ..families.base import ROW_FIGURES
 from ..workspace import Workspace
 from .store import Store
 
-ROLE, NOTE = "douane.role", "mlflow.note.content"
+ROLE, NOTE, CLEARED = "douane.role", "mlflow.note.content", "douane.cleared"
+SHOWING_ROWS = (ROW_FIGURES, "attention.svg")
+"""Stored runs of `wwv-forest` may have their photo outside that folder."""
 
 
 class Run:
@@ -56,6 +62,23 @@ def revived(store: Store, run_id: str | None) -> Run | None:
     if info.lifecycle_stage == "deleted":
         store.client.restore_run(run_id)
     return Run(store, info.experiment_id, run_id)
+
+
+def delete_row_figures(store: Store, model: str, before: datetime) -> None:
+    """From the trials that began before an erasure, since a figure does not say which rows it shows."""
+    if not (experiment := store.client.get_experiment_by_name(model)):
+        return
+    earlier = f"tags.`{ROLE}` = 'trial' AND attributes.start_time <= {math.ceil(1000 * before.timestamp())}"
+    for run in store.client.search_runs(
+        [experiment.experiment_id], earlier, ViewType.ALL, max_results=50_000
+    ):
+        if CLEARED not in run.data.tags:
+            files = get_artifact_repository(run.info.artifact_uri, store.uri)
+            for found in files.list_artifacts():
+                if found.path in SHOWING_ROWS:
+                    files.delete_artifacts(found.path)
+            if run.info.lifecycle_stage == "active":
+                store.client.set_tag(run.info.run_id, CLEARED, "true")
 
 
 @contextmanager

@@ -9,9 +9,12 @@ import numpy as np
 import polars as pl
 
 from ..audit.records import Version
-from ..data.photos import locate
-from ..data.tables import Table
-from ..settings import Inputs
+from ..data import reviews
+from ..data.photos import locate, photo_folders
+from ..data.readings import declaration_ids, read_reviews, review_columns, tidy
+from ..data.tables import Table, read_table
+from ..errors import InputError
+from ..settings import FILES, Inputs
 from ..tasks import TASKS
 from ..workspace import Workspace
 from .model import Model
@@ -28,15 +31,47 @@ def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFr
     text = TASKS[inputs.task].text([pl.lit(table.column(name)) for name in inputs.text])
     readable = table.problems.is_null()
     columns = {"text": pl.when(readable).then(text).fill_null("")}
-    if inputs.image:
-        names = table.column(inputs.image) if table.has(inputs.image) else table.problems.clear(len(readable))
-        columns["image"] = pl.when(readable).then(locate(names, photos))
+    for source, name in inputs.sources.items():
+        cells = table.column(name) if table.has(name) else table.problems.clear(len(readable))
+        cells = pl.select(pl.when(readable).then(cells)).to_series()
+        columns[source] = pl.lit(
+            reviews.from_cells(tidy(cells)) if source == "reviews" else locate(cells, photos)
+        )
     return pl.select(column.alias(name) for name, column in columns.items())
 
 
+class InputFile:
+    """A file to be answered, with the photos, videos and reviews that go with it."""
+
+    def __init__(
+        self, workspace: Workspace, inputs: Inputs, path: Path, review_file: Path | None = None
+    ) -> None:
+        self.inputs, self._data, self._folders = (
+            inputs,
+            workspace.settings.data,
+            photo_folders(workspace, path),
+        )
+        self.columns = required_columns(inputs)
+        """Those that it must have."""
+        self._reviews = None
+        if review_file:
+            if not (inputs.reviews and self._data.reviews):
+                raise InputError("--reviews needs a model that takes reviews, and `reviews` under [data].")
+            table = read_table(review_file, review_columns(self._data))
+            self._reviews = reviews.by_product(read_reviews(table, workspace.settings).sound)
+            self.columns = [name for name in self.columns if name != inputs.reviews] + self._data.id
+
+    def rows(self, table: Table) -> pl.DataFrame:
+        rows = inputs_of(table, self.inputs, self._folders)
+        if self._reviews is None:
+            return rows
+        ids = declaration_ids(table, self._data).scatter(table.problems.is_not_null().arg_true(), None)
+        return rows.with_columns(reviews.joined(rows["reviews"], ids, self._reviews))
+
+
 def required_columns(inputs: Inputs) -> list[str]:
-    """A table may lack the photo column, unless photos are all that the model has."""
-    return inputs.input_columns if inputs.task == "read" else inputs.text or inputs.input_columns
+    """A table may lack the columns besides the text. Without a text, it needs the first of them."""
+    return inputs.input_columns if inputs.task == "read" else inputs.text or inputs.input_columns[:1]
 
 
 @dataclass(frozen=True)
@@ -51,7 +86,9 @@ class Answerer:
 
     def warm_up(self) -> None:
         """The first answer loads and compiles, which no caller should wait for."""
-        self.answer(pl.DataFrame({"text": ["warm up"], "image": pl.Series([None], dtype=pl.String)}))
+        nothing = pl.Series([None], dtype=pl.String)
+        sources = {**dict.fromkeys(FILES, nothing), "reviews": reviews.from_cells(nothing)}
+        self.answer(pl.DataFrame({"text": ["warm up"], **sources}))
 
     @cached_property
     def paths(self) -> dict[str, list[str]]:

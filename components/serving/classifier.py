@@ -50,10 +50,11 @@ class Classifier(Model):
         """Its clues are the share of known words, the text's length, and the size of the first class."""
         familiarity = self.vocabulary.familiarity(rows["text"])
         meaningful = familiarity >= LEAST_FAMILIARITY
-        if self.manifest.inputs.image and self.family.sees_photos():
-            meaningful |= rows["image"].is_not_null().to_numpy()
-        columns = ["text", "image"] if self.manifest.inputs.image else ["text"]
-        ranking = self.family.predict(rows.select(columns))
+        sources = self.manifest.inputs.sources
+        for source in self.family.sources() & sources.keys():
+            given = rows[source].list.len() > 0 if source == "reviews" else rows[source].is_not_null()
+            meaningful |= given.to_numpy()
+        ranking = self.family.predict(rows.select("text", *sources))
         length = np.log1p(rows["text"].str.len_bytes().to_numpy(), dtype=np.float64)
         clues = np.column_stack([familiarity, length, self._support[ranking.classes[:, 0]]])
         return Guess(ranking, clues, meaningful)

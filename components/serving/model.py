@@ -71,7 +71,7 @@ class Model(ABC):
     @staticmethod
     def around(name: str, family: Family[Any, Any], rows: pl.DataFrame, settings: ModelSettings) -> Model:
         """Wrap a family that was fitted on some rows. It accepts nothing until it is calibrated."""
-        inputs = Inputs(task=settings.task, text=settings.text, image=settings.image)
+        inputs = Inputs.model_validate(settings.model_dump(include=set(Inputs.model_fields)))
         manifest = Manifest(family=name, inputs=inputs, precision=settings.precision)
         return _kind(manifest)._around(manifest, family, rows)
 
@@ -121,7 +121,7 @@ class Model(ABC):
 
     @abstractmethod
     def guess(self, rows: pl.DataFrame) -> Guess:
-        """`rows` has `text` and, if the model takes photos, `image`."""
+        """`rows` has `text` and the other sources that the model takes."""
 
     @classmethod
     def _around(cls, manifest: Manifest, family: Family[Any, Any], rows: pl.DataFrame) -> Self:

@@ -8,14 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from ..audit.predictions import PredictionLog
-from ..data.photos import photo_folders
 from ..data.readings import declaration_ids
 from ..data.tables import Table, read_chunks
 from ..data.writing import write_tables
 from ..errors import InputError
 from ..progress import step
 from ..workspace import Workspace
-from .answers import Answerer, inputs_of, load_model, required_columns
+from .answers import Answerer, InputFile, load_model
 
 
 @dataclass
@@ -28,12 +27,14 @@ class Tally:
     unreadable: int = 0
 
 
-def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precedents: int = 0) -> Tally:
-    refuse_overwriting(out, path)
+def predict_file(
+    workspace: Workspace, name: str, path: Path, out: Path, precedents: int = 0, reviews: Path | None = None
+) -> Tally:
+    refuse_overwriting(out, path, reviews)
     history = workspace.history()
     champion = history.champion(name)
     answerer = Answerer(load_model(workspace, champion), champion.version)
-    inputs, photos = answerer.model.manifest.inputs, photo_folders(workspace, path)
+    file = InputFile(workspace, answerer.model.manifest.inputs, path, reviews)
     tally = Tally(name, champion.version, str(out))
     archive = None
     if precedents:
@@ -45,8 +46,8 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
     client = data.client if precedents else None
 
     def answered() -> Iterator[pl.DataFrame]:
-        for table in _ahead(read_chunks(path, required_columns(inputs) + ([client] if client else []))):
-            rows = inputs_of(table, inputs, photos)
+        for table in _ahead(read_chunks(path, file.columns + ([client] if client else []))):
+            rows = file.rows(table)
             answers = answerer.answer(rows)
             answers = answers.hstack([log.record(name, answers, declaration_ids(table, data))])
             if archive:
@@ -62,8 +63,8 @@ def predict_file(workspace: Workspace, name: str, path: Path, out: Path, precede
     return tally
 
 
-def refuse_overwriting(out: Path, *inputs: Path) -> None:
-    for path in inputs:
+def refuse_overwriting(out: Path, *inputs: Path | None) -> None:
+    for path in filter(None, inputs):
         if out.resolve() == path.resolve():
             raise InputError(f"--out would overwrite the input, {path}. Name another file.")
 

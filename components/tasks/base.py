@@ -7,6 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from ..families import Family
+from ..settings import SOURCES
 
 Metric = Literal["accuracy", "f1"]
 
@@ -35,7 +36,7 @@ class Task(ABC):
 
     def best_guesses(self, family: Family[Any, Any], rows: pl.DataFrame) -> tuple[pl.Series, Any]:
         """A family's answer for each row, and the probabilities behind them."""
-        ranking = family.predict(rows.select(name for name in ("text", "image") if name in rows))
+        ranking = family.predict(rows.select(name for name in ("text", *SOURCES) if name in rows))
         return pl.Series(family.classes, dtype=pl.String)[ranking.classes[:, 0]], ranking.probabilities
 
     def trivial_answer(self, labels: pl.Series) -> object:

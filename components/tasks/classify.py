@@ -10,8 +10,16 @@ class Classify(Task):
     quick_family = "linear"
 
     def groups(self, rows: pl.DataFrame) -> pl.Series:
-        """A row with no text is grouped by its photo's hash, spelled in letters so that none is dropped."""
-        spelled = pl.col("photo").str.replace_many(list("0123456789"), list("ghijklmnop"))
+        """A row with no text is grouped by its photo or else its video, and one with only reviews by its id.
+
+        Digits are spelled as letters, so that none is dropped.
+        """
+        names = [
+            "photo",
+            *(["clip"] if "clip" in rows else []),
+            *(["id", "remarks"] if "remarks" in rows else []),
+        ]
+        spelled = pl.coalesce(names).str.replace_many(list("0123456789"), list("ghijklmnop"))
         key = pl.coalesce(pl.col("text").replace("", None), spelled, pl.lit(""))
         return split.groups(rows.select(key).to_series())
 

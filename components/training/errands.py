@@ -23,6 +23,7 @@ from ..audit.environment import source_digest
 from ..errors import DouaneError
 from ..families import Context, Dataset, Family, find_family
 from ..files import settle
+from ..settings import FILES
 from .search import Bench, Result, fit_once, load_fitted, save_fitted
 
 
@@ -136,18 +137,18 @@ def _write_dataset(dataset: Dataset, folder: Path) -> None:
     (folder / "photos").mkdir()
     for field in fields(dataset):
         table: pl.DataFrame = getattr(dataset, field.name)
-        if "image" in table:
-            # A stored photo is named by its SHA-256, so names cannot clash.
-            for photo in table["image"].drop_nulls().unique():
+        for source in set(FILES) & set(table.columns):
+            # A stored file is named by its SHA-256, so names cannot clash.
+            for photo in table[source].drop_nulls().unique():
                 shutil.copyfile(photo, folder / "photos" / Path(photo).name)
-            table = table.with_columns(pl.col("image").str.split("/").list.last())
+            table = table.with_columns(pl.col(source).str.split("/").list.last())
         table.write_parquet(folder / f"{field.name}.parquet")
 
 
 def _read_dataset(folder: Path) -> Dataset:
     tables = [pl.read_parquet(folder / f"{field.name}.parquet", glob=False) for field in fields(Dataset)]
-    here = (f"{folder}/photos/" + pl.col("image")).alias("image")
-    return Dataset(*(table.with_columns(here) if "image" in table else table for table in tables))
+    here = (f"{folder}/photos/" + pl.selectors.by_name(FILES, require_all=False)).name.keep()
+    return Dataset(*(table.with_columns(here) for table in tables))
 
 
 @contextmanager

@@ -36,6 +36,7 @@ SMALL = {
     "g-caps": lambda folder: WORDS,
     "cnn-bigru-crf": lambda folder: WORDS,
     "text-sgn": lambda folder: WORDS | {"parser": tiny_parser(folder / "parser")},
+    "ugc-fusion": lambda folder: {"vectors": "texts", "width": 32},
     "wwv-forest": lambda folder: {"trees": 9, "vector_size": 16, "window_trials": 2, "max_layers": 2},
 }
 # Those that combine others need members that differ, and have tests of their own.

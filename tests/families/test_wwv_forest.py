@@ -154,7 +154,7 @@ def test_text_and_photo_together_tell_what_neither_can(photographed):
     assert accuracy(model, shown) > 0.95
     assert accuracy(model, shown.with_columns(text=pl.lit(""))) < 0.75
     assert accuracy(model, shown.drop("image")) < 0.75
-    assert (folder / "figures" / "attention.svg").exists()
+    assert (folder / "figures" / "rows" / "attention.svg").exists()
     assert list(model.provenance.pretrained) == [str(folder / "vit")]
 
 

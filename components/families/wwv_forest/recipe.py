@@ -16,6 +16,7 @@ from ...features.pretrained import fetch, require
 from ...features.vision import CachedVision
 from ...features.words import STOP_WORDS, Segmenter
 from ...files import hash_file
+from ...training.figures import plot_vectors
 from ...training.pace import Pace
 from ..base import Context, Dataset, Provenance
 from . import plots
@@ -77,7 +78,7 @@ def fit(dataset: Dataset, settings: Settings, context: Context) -> Parts:
         balanced, sources = balance(train, settings.least_rows, settings.most_rows, synonyms, seed)
     vectors = text.encode_as_new(balanced, train)
     plots.plot_balance(context.figures, train.labels, balanced.labels)
-    plots.plot_vectors(context.figures, vectors, balanced.labels, classes)
+    plot_vectors(context.figures, vectors, balanced.labels, classes, "Text")
 
     rows = Rows(np.hstack([vectors, photos.train[sources]]), balanced.labels, balanced.groups)
     checks = Rows(np.hstack([text.encode(validation.sentences), photos.validation]), *validation[1:])
@@ -128,7 +129,7 @@ def _fit_photos(
     learned, checked = np.split(embed_in_time(cached, paths, context.seed, pace), [len(table)])
     if not len(readable := np.flatnonzero(~np.isnan(learned[:, 0]))):
         return absent
-    plots.plot_attention(context.figures, cached.vision, Path(paths[readable[0]]))
+    plots.plot_attention(context.row_figures, cached.vision, Path(paths[readable[0]]))
 
     deadline = time.time() + PROJECTION_SHARE * context.seconds_left()
     share = replace(context, deadline=deadline, progress=lambda done: context.progress(done / 10))
