@@ -103,7 +103,9 @@ class Section(BaseModel):
         return values
 
 
-class Cancelled(Section):
+class Mark(Section):
+    """Rows that have one of some values in a column."""
+
     column: str
     values: Names
 
@@ -122,7 +124,11 @@ class DataSettings(Section):
     """The columns that together name one declared item."""
     date: str | None = None
     date_format: str | None = None
-    cancelled: Cancelled | None = None
+    cancelled: Mark | None = None
+    confirmed: Mark | None = None
+    """Marks the rows whose label a person has checked."""
+    blind_labels: bool = False
+    """Whether those who give labels never see the models' answers, so that no label is an echo."""
     client: str | None = None
     """The column that says whose declaration a row is, so that precedents can be kept to one client."""
     photos: str | None = None

@@ -47,7 +47,11 @@ def products(folder, count, seed=0):
         words, remarks, colour = KINDS[kind]
         pixels = picture(colour, seed=1000 * seed + number)
         Image.fromarray(pixels).save(folder / f"{name}.png")
-        video = save_video(folder / f"{name}.mp4", [pixels, pixels[::-1].copy()]).name if number % 4 == 0 else None
+        video = (
+            save_video(folder / f"{name}.mp4", [pixels, pixels[::-1].copy()]).name
+            if number % 4 == 0
+            else None
+        )
         text = " ".join(draw.sample(BRANDS, 2) + draw.sample(words.split(), 2))
         rows.append({"id": name, "text": text, "photo": f"{name}.png", "video": video, "kind": kind})
         for stars in draw.sample(range(1, 6), 2):

@@ -12,7 +12,7 @@ import typer
 from ...components.errors import DouaneError
 from ...components.program import run_program
 from ...components.progress import say
-from . import answers, audit, decisions, demo, documents, learning, operations, serve
+from . import answers, audit, broker, decisions, demo, documents, learning, operations, serve
 from .terminal import terminal
 
 FULL_DISK = 2**26
@@ -21,7 +21,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
 
-for module in (demo, learning, answers, documents, decisions, audit, operations, serve):
+for module in (demo, learning, answers, broker, documents, decisions, audit, operations, serve):
     app.add_typer(module.commands)
 
 

@@ -86,6 +86,11 @@ def evaluate(file: File, model: Model = None, reviews: Reviews = None) -> None:
         f"  Goods that it trained on: {quality(result['seen'])}.",
         f"  Goods new to it: {quality(result['unseen'])}.",
     ]
+    if (repeats := result["repeats"]).get("repeat_rows"):
+        lines.append(
+            f"  Goods that were declared before: {repeats['repeat_accuracy']:.1%} right as served, on "
+            f"{repeats['repeat_rows']:,} rows. The code from last time: {repeats['last_time_accuracy']:.1%}."
+        )
     if result["skipped_rows"]:
         lines.append(
             f"  {result['skipped_rows']:,} rows lack an input or a complete label, and were not scored."

@@ -136,14 +136,14 @@ def reproduce(name: VersionName) -> None:
         raise Exit(1)
 
 
-def _confirmed(yes: bool, preview: str, question: str) -> bool:
+def is_confirmed(yes: bool, preview: str, question: str) -> bool:
     if yes or not (sys.stdin and sys.stdin.isatty()):
         return yes
     say(preview)
     return confirm(question, err=True)
 
 
-def _asked(reason: str, yes: bool) -> str:
+def asked(reason: str, yes: bool) -> str:
     return reason if reason or yes else str(prompt("Why", err=True))
 
 
@@ -160,10 +160,10 @@ def recall(
 
     workspace = terminal.workspace()
     found = recalling.affected(workspace, batch)
-    confirmed = _confirmed(yes, _recalled(found), "Withdraw it, and retrain without it?")
+    confirmed = is_confirmed(yes, _recalled(found), "Withdraw it, and retrain without it?")
     outcomes, ending = [], [f"{ONLY_SHOWN} and --reason TEXT."]
     if confirmed:
-        recalling.withdraw(workspace, found["batch"], _asked(reason, yes))
+        recalling.withdraw(workspace, found["batch"], asked(reason, yes))
         try:
             outcomes = run_cycle(workspace)
         except DouaneError as error:
@@ -210,13 +210,13 @@ def erase(
     if not (ids or row):
         if not erasure.unfinished(workspace):
             raise InputError(f"Name the rows to erase: by their ids, or with --row {ROW}.")
-        if erased := _confirmed(yes, "An erasure was interrupted.", "Finish it?"):
+        if erased := is_confirmed(yes, "An erasure was interrupted.", "Finish it?"):
             erasure.finish(workspace)
         found, text = {}, "The erasure is finished." if erased else f"{ONLY_SHOWN}."
     else:
         found = {} if yes else Whereabouts(workspace, ids or [], row or []).summary()
-        if erased := yes or _confirmed(yes, _located(found), "Erase them? It cannot be undone."):
-            found = erasure.erase(workspace, ids or [], row or [], _asked(reason, yes))
+        if erased := yes or is_confirmed(yes, _located(found), "Erase them? It cannot be undone."):
+            found = erasure.erase(workspace, ids or [], row or [], asked(reason, yes))
         done = (
             "Erased. The next retrain learns without them." if erased else f"{ONLY_SHOWN} and --reason TEXT."
         )
@@ -262,7 +262,7 @@ def expire(
     workspace = terminal.workspace()
     first, days = seals.older_than(workspace, years)
     text = f"{len(days):,} logged days lie before {first}."
-    if deleted := bool(days) and _confirmed(yes, text, "Delete them?"):
+    if deleted := bool(days) and is_confirmed(yes, text, "Delete them?"):
         seals.expire(workspace, years, who())
     ending = " They are deleted." if deleted else f" {ONLY_SHOWN}." if days else ""
     terminal.show({"before": first, "days": days, "deleted": deleted}, text + ending)
@@ -281,7 +281,7 @@ def key(
     workspace = terminal.workspace()
     if not workspace.ledger.read():
         raise InputError("The ledger has no key until its first entry. Run `douane retrain`.")
-    if rotated := rotate and _confirmed(yes, "Auditors' keys will still verify.", "Rotate the key?"):
+    if rotated := rotate and is_confirmed(yes, "Auditors' keys will still verify.", "Rotate the key?"):
         file = workspace.ledger.rotate_key()
         say(f"The new private key is {file}. Back it up, and renew DOUANE_SIGNING_KEY wherever it is set.")
     elif rotate:

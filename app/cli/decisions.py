@@ -42,6 +42,11 @@ def status() -> None:
 def _model_lines(model: dict[str, Any]) -> list[str]:
     champion = f"version {model['champion']} ({model['family']}), {quality(model['metrics'])}"
     lines = [f"{model['model']}: {champion if model['champion'] else 'no champion yet'}"]
+    if service := model["in_service"]:
+        lines.append(
+            f"  In service, {service['precision']:.1%} of accepted answers are right (likely between "
+            f"{service['low']:.1%} and {service['high']:.1%}; {service['checks']:,.0f} were checked)."
+        )
     for held in model["held"]:
         what = (
             f"version {held['version']}" if "version" in held else f"batch {held['batch']} ({held['file']})"

@@ -77,8 +77,11 @@ class Seat:
     def sound(self) -> Loaded | None:
         """A champion may answer while its successor loads. One that was rolled back may not."""
         loaded = self._loaded
-        standing = self.follower.history().models[self.name].champions
-        return loaded if loaded and any(old.version == loaded.record.version for old in standing) else None
+        state = self.follower.history().models[self.name]
+        if not loaded or all(old.version != loaded.record.version for old in state.champions):
+            return None
+        loaded.answerer.model.editions = state.editions
+        return loaded
 
     @property
     def refused(self) -> int | None:

@@ -52,6 +52,8 @@ class Prediction(BaseModel):
     predicted_2: str | None
     predicted_3: str | None
     sure_of: str | None = Field(description="For a row in review, the deepest level that can be accepted.")
+    settled_by: str | None = Field(description="The BATCH:ROW in which a person settled these goods.")
+    candidates: str | None = Field(description="The labels between which only a person can choose.")
     model_version: int
     prediction_id: str = Field(description="Finds this answer in the audit's prediction log.")
     paths: list[list[Node]] = Field([], description="With `describe`: each guess, top level first.")

@@ -8,7 +8,18 @@ from dataclasses import dataclass, replace
 
 from ..errors import InputError, nearest
 from .ledger import Entry
-from .records import AnyRecord, Batch, Erasure, Quarantine, Redaction, Ruling, Screening, Version, Withdrawal
+from .records import (
+    Batch,
+    Edition,
+    Erasure,
+    Quarantine,
+    Redaction,
+    Ruling,
+    Sample,
+    Screening,
+    Version,
+    Withdrawal,
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,9 @@ class ModelHistory:
         """The champion and its challengers since: training on their rows again would show nothing new."""
         self.needs_approval = False
         """After a rollback that no batch explains, nothing keeps its cause out of the next version."""
+        self.editions: list[Edition] = []
+        self.sampled: dict[str, float] = {}
+        """How many accepted answers each sampled one stands for, oldest first."""
 
     @property
     def champion(self) -> Version | None:
@@ -43,8 +57,12 @@ class ModelHistory:
     def waiting_batches(self) -> dict[str, Hold]:
         return {batch: hold for batch, hold in self.holds.items() if hold.waiting}
 
-    def apply(self, record: Screening | Version | Ruling) -> None:
+    def apply(self, record: Screening | Version | Ruling | Sample | Edition) -> None:
         match record:
+            case Sample():
+                self.sampled |= dict.fromkeys(record.drawn, record.accepted / len(record.drawn))
+            case Edition():
+                self.editions = [*(old for old in self.editions if old.starts < record.starts), record]
             case Screening():
                 self.screenings[record.batch] = record
                 if record.held:
@@ -124,20 +142,22 @@ class History:
         self.erased = erased or Erased(entries)
         self.batches: dict[str, Batch] = {}
         """Accepted batches in order of arrival, withdrawn ones included."""
+        self.arrivals: dict[str, Entry] = {}
         self.quarantined: dict[str, Quarantine] = {}
         self.withdrawn: dict[str, Withdrawal] = {}
         self.models: defaultdict[str, ModelHistory] = defaultdict(ModelHistory)
         for entry in entries:
-            self._apply(entry.record)
+            self._apply(entry)
 
-    def _apply(self, record: AnyRecord) -> None:
-        match record:
+    def _apply(self, entry: Entry) -> None:
+        match record := entry.record:
             case Batch():
+                self.arrivals.setdefault(record.batch, entry)
                 self.batches[record.batch] = self.erased.batch(record)
                 self.quarantined.pop(record.batch, None)
             case Screening():
                 self.models[record.model].apply(self.erased.screening(record))
-            case Version() | Ruling():
+            case Version() | Ruling() | Sample() | Edition():
                 self.models[record.model].apply(record)
             case Quarantine():
                 self.quarantined[record.batch] = record
@@ -160,7 +180,7 @@ class History:
         past = History([], self.erased)
         for version in sorted(versions, key=lambda version: version.as_of):
             for entry in self.entries[len(past.entries) : version.as_of]:
-                past._apply(entry.record)
+                past._apply(entry)
             past.entries = self.entries[: version.as_of]
             yield version, past
 

@@ -47,8 +47,17 @@ class PredictionLog:
     def days(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob(f"{'[0-9]' * 8}.jsonl"))
 
-    def record(self, model: str, answers: "pl.DataFrame", declaration_ids: "pl.Series") -> "pl.Series":
-        """Log one version's answers. Returns the `prediction_id` of each, once all are on disk."""
+    def record(
+        self,
+        model: str,
+        answers: "pl.DataFrame",
+        declaration_ids: "pl.Series",
+        given: "pl.Series | None" = None,
+    ) -> "pl.Series":
+        """Log one version's answers. Returns the `prediction_id` of each, once all are on disk.
+
+        `given` are the labels that the rows already had.
+        """
         import polars as pl
 
         now = datetime.now(UTC)
@@ -56,6 +65,10 @@ class PredictionLog:
         if answers.is_empty():
             return ids
         kept = pl.DataFrame([declaration_ids.alias("declaration_id"), *map(answers.get_column, KEPT)])
+        further = {"settled_by": answers.get_column("settled_by", default=None), "given": given}
+        kept = kept.hstack(
+            [cells.alias(name) for name, cells in further.items() if cells is not None and cells.count()]
+        )
         for rows in kept.iter_slices(ROWS_A_BLOCK):
             block = f"{day}-{secrets.token_hex(8)}"
             header = {
@@ -132,6 +145,9 @@ class PredictionLog:
                 with suppress(ValueError):
                     yield _parsed(line) | {"day": day, "start": start}
 
+    def whole_blocks(self, day: str) -> Iterator[dict[str, Any]]:
+        return self._blocks_with(day, "answers")
+
     def find(self, prediction_id: str) -> dict[str, Any] | None:
         if not (parts := PREDICTION_ID.fullmatch(prediction_id)):
             return None
@@ -153,7 +169,7 @@ class PredictionLog:
     def given_by(self, versions: set[tuple[str, int]]) -> Iterator[list[dict[str, Any]]]:
         """The answers of some versions, a block at a time."""
         for day in self.days():
-            for block in self._blocks_with(day, "answers"):
+            for block in self.whole_blocks(day):
                 if (block["model"], block["version"]) in versions:
                     yield [_answer(block, row) for row in range(block["rows"])]
 

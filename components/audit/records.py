@@ -1,5 +1,6 @@
 """What the ledger can record. Released fields never change their meaning; new ones take a default."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -117,6 +118,35 @@ class Screening(Record):
     drifted: list[str] = []
     evidence_sha256: str | None = None
     """Of the folder that lists the suspect rows of a held batch."""
+    checks: dict[str, bool] = {}
+    """Whether each sampled answer that a person checked was right, by its prediction's id."""
+
+
+class Sample(Record):
+    """Accepted answers that were drawn at random for a review workbook."""
+
+    kind: Literal["sample"] = "sample"
+    model: str
+    version: int
+    accepted: int
+    """How many they were drawn from."""
+    drawn: list[str]
+
+
+class Edition(Record):
+    """A new edition of a model's tariff. It replaces any that would start at the same time or later."""
+
+    kind: Literal["edition"] = "edition"
+    model: str
+    starts: datetime
+    as_of: int
+    """How many entries came before it."""
+    tariff: str
+    """The digest of its codes and their wording."""
+    successors: dict[str, list[str]]
+    """For each code that changes. A retired code has an empty one, and itself."""
+    who: str
+    reason: str
 
 
 class Version(Record):
@@ -148,6 +178,8 @@ class Version(Record):
     evidence_sha256: str
     prefect_run: str | None
     mlflow_run: str | None
+    edition: int = 0
+    """How many of its tariff's editions had taken effect."""
 
 
 class Ruling(Record):
@@ -183,6 +215,8 @@ AnyRecord = Annotated[
     | Seal
     | Expiry
     | Screening
+    | Sample
+    | Edition
     | Version
     | Ruling
     | AliasMoved,

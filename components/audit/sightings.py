@@ -99,6 +99,7 @@ class _Follower:
         circumstances = (
             canonical(version.settings),
             version.cutoff,
+            version.edition,
             tuple(snapshot),
             tuple(batch.reading_sha256 for batch in past.batches.values()),
             tuple(past.models[version.model].holds.items()),
@@ -152,5 +153,5 @@ def learned_rows(workspace: Workspace, history: History, version: Version) -> pl
         reviews = partition.deliveries.reviews_in(history.snapshot_of(version))
         rows = pl.concat([rows, reviews.join(rows.select("id", "how"), on="id")], how="diagonal")
     return rows.sort("batch", "row").select(
-        batch, batch.replace_strict(files).alias("file"), "row", "id", "how", label="target"
+        batch, batch.replace_strict(files).alias("file"), "row", "id", "how", "origin", label="target"
     )

@@ -25,6 +25,15 @@ def status(workspace: Workspace) -> dict[str, Any]:
     }
 
 
+def _in_service(history: History, name: str) -> dict[str, float]:
+    """The estimate as the last workbook that counts left it."""
+    screenings = (history.models[name].screenings[batch] for batch in reversed(history.snapshot(name)))
+    metrics = next((screening.metrics for screening in screenings if screening.checks), {})
+    return {
+        key.removeprefix("service_"): value for key, value in metrics.items() if key.startswith("service_")
+    }
+
+
 def _model_status(workspace: Workspace, history: History, name: str) -> dict[str, Any]:
     state = history.models[name]
     champion, version = state.champion, state.held_version
@@ -44,4 +53,5 @@ def _model_status(workspace: Workspace, history: History, name: str) -> dict[str
         "family": champion.family if champion else None,
         "metrics": champion.metrics if champion else {},
         "held": held,
+        "in_service": _in_service(history, name),
     }

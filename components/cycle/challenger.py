@@ -18,6 +18,7 @@ from ..files import canonical, hash_folder, settle
 from ..progress import step
 from ..serving.answers import load_model
 from ..serving.model import Model
+from ..serving.settled import Settled
 from ..tasks.classify import by_class
 from ..training.search import megabytes
 from .contest import Contest
@@ -37,7 +38,7 @@ class Challenger:
         with step(f"Calibrating on {holdout.height:,} holdout rows"):
             learned = pl.concat([dataset.train, dataset.validation, dataset.descriptions])
             shutil.rmtree(draft, ignore_errors=True)
-            Model.around(self.winner.family, family, learned, plan.settings).save(draft / "model")
+            _packaged(self.winner.family, family, learned, plan).save(draft / "model")
             model = Model.load(draft / "model")
             guess = model.guess(holdout)
             model.calibrate(holdout, guess)
@@ -144,6 +145,7 @@ class Challenger:
             model_sha256=hash_folder(self.draft / "model"),
             evidence_sha256=hash_folder(self.draft / "evidence"),
             prefect_run=prefect_run,
+            edition=plan.partition.deliveries.edition,
             mlflow_run=self.contest.run.id,
         )
         settle(self.draft, workspace.version_folder(plan.name, plan.version))
@@ -153,6 +155,15 @@ class Challenger:
             append(version)
         plan.clear_scratch(resumable_too=True)
         return version
+
+
+def _packaged(name: str, family: Family[Any], learned: pl.DataFrame, plan: Plan) -> Model:
+    model, deliveries = Model.around(name, family, learned, plan.settings), plan.partition.deliveries
+    model.manifest.edition = deliveries.edition
+    # With a photo or reviews, the text alone does not say which goods these are.
+    if plan.task.has_classes and not plan.settings.sources:
+        model.settled = Settled.of(deliveries.corrections(), deliveries.undecided())
+    return model
 
 
 def _mistakes(scored: pl.DataFrame) -> dict[str, Any]:

@@ -1,15 +1,18 @@
 """Each model looks at each batch before its labels enter training or the holdout."""
 
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from ..audit.records import Screening, Version
+from ..data.origins import CONFIRMED, ECHO, FILED, can_score, judged, origin
 from ..data.partition import as_dataset
 from ..data.rows import SUSPECTS, Deliveries
 from ..evaluation.contradictions import Suspicion, noise, suspect
 from ..evaluation.drift import drift
 from ..evaluation.metrics import metrics, score
+from ..evaluation.service import precision_in_service, repeats
 from ..families import Context, find_family
 from ..files import hash_folder, settle
 from ..progress import step
@@ -48,9 +51,8 @@ class _Champion:
     def __init__(self, deliveries: Deliveries, version: Version) -> None:
         self.version = version
         self.model = load_model(deliveries.workspace, version)
-        self.trained = Deliveries.behind(deliveries.workspace, deliveries.history, version).trained(
-            version.cutoff
-        )
+        behind = Deliveries.behind(deliveries.workspace, deliveries.history, version)
+        self.trained, self.earlier = behind.trained(version.cutoff), deliveries.in_force(echoes_too=True)
 
     def score(self, rows: pl.DataFrame) -> pl.DataFrame:
         return score(self.model, rows)
@@ -58,9 +60,15 @@ class _Champion:
     def suspect(self, scored: pl.DataFrame) -> Suspicion | None:
         return suspect(scored, "the champion")
 
-    def findings(self, scored: pl.DataFrame) -> dict[str, object]:
-        moved = drift(self.model.manifest, scored.join(self.trained, on="group", how="anti"))
-        figures = metrics(scored, self.model.task) | moved.distances
+    def findings(self, scored: pl.DataFrame) -> dict[str, Any]:
+        """A workbook's rows are picked for being hard, so only filed ones show what is usual."""
+        usual = scored.filter(pl.col("checked").is_null()).with_columns(
+            label=pl.when(origin == FILED).then("label")
+        )
+        moved = drift(self.model.manifest, usual.join(self.trained, on="group", how="anti"))
+        figures = metrics(usual, self.model.task) | moved.distances
+        if self.model.task.has_classes and (fair := scored.filter(can_score)).height:
+            figures |= repeats(self.model, fair, self.earlier)
         return {"champion": self.version.version, "metrics": figures, "drifted": moved.drifted}
 
 
@@ -97,7 +105,7 @@ class _OutOfFold:
         noisy = None if self.deliveries.model.sources else noise(scored)
         return suspect(scored, "a model of the other rows") or noisy
 
-    def findings(self, scored: pl.DataFrame) -> dict[str, object]:
+    def findings(self, scored: pl.DataFrame) -> dict[str, Any]:
         return {}
 
 
@@ -111,17 +119,33 @@ def _screen(
         _write_evidence(deliveries, batch, scored.filter(suspicion.rows), suspicion.reason, draft)
         evidence = hash_folder(draft)
         settle(draft, deliveries.workspace.screening_folder(deliveries.name, batch))
+    findings, checks = judge.findings(scored), _checks(deliveries, batch)
+    figures = findings.pop("metrics", {})
+    if echoes := scored.filter(origin == ECHO).height:
+        figures["echoes"] = echoes
+    if checks and not suspicion:
+        figures |= precision_in_service(deliveries.history, deliveries.name, checks)
     return Screening.model_validate(
         {
             "model": deliveries.name,
             "batch": batch,
-            "new_rows": scored.height,
+            "new_rows": scored.height - echoes,
             "held": suspicion is not None,
             "reason": suspicion.reason if suspicion else "Its labels show nothing unusual.",
             "evidence_sha256": evidence,
-            **judge.findings(scored),
+            "metrics": figures,
+            "checks": checks,
+            **findings,
         }
     )
+
+
+def _checks(deliveries: Deliveries, batch: str) -> dict[str, bool]:
+    """Whether each sampled answer that the batch has an officer's word on was right."""
+    sampled = list(deliveries.history.models[deliveries.name].sampled)
+    rows = deliveries.of([batch]).filter(pl.col("prediction_id").is_in(sampled))
+    rows = judged(rows, deliveries.history, deliveries.editions).filter(origin == CONFIRMED)
+    return dict(rows.select("prediction_id", "echoes").drop_nulls().iter_rows())
 
 
 def _write_evidence(

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +31,7 @@ from .readings import (
     review_columns,
     taxonomy_of,
 )
+from .suggestions import with_suggestions
 from .tables import read_table
 from .writing import write_tables
 
@@ -165,7 +167,9 @@ def _read(workspace: Workspace, file: Path, keeper: Callable[[pl.Series], pl.Ser
             return read_reviews(read_table(file, review_columns(settings.data)), settings)
         except InputError as other:
             raise InputError(f"{error} Nor is it a table of reviews: {other}") from error
-    return read_rows(table, workspace, settings, keeper)
+    return with_suggestions(
+        read_rows(table, workspace, settings, keeper), table, workspace, datetime.now(UTC)
+    )
 
 
 def _store(
@@ -266,6 +270,9 @@ def _read_again(workspace: Workspace, drafts: Path) -> None:
                 )
                 keeper = _photo_keeper(folder, photo_folders(workspace, workspace.inbox / old.file))
                 reading = read_rows(table, workspace, workspace.settings, keeper)
+                reading = with_suggestions(
+                    reading, table, workspace, workspace.history().arrivals[old.batch].at
+                )
             validation = validate(reading, workspace.settings.data)
             # A batch that no longer has a model's columns stays, empty. One with contested ids cannot.
             if validation.failure and reading.sound.height:

@@ -8,9 +8,16 @@ SEPARATOR = " > "
 
 
 def code_path(code: pl.Expr) -> pl.Expr:
-    """A tariff code's chapter, heading and so on, two digits at a time, down to itself."""
-    length = code.str.len_bytes()
-    nodes = [pl.when(length >= digits).then(code.str.head(digits)) for digits in range(2, 12, 2)]
+    """A tariff code's chapter, heading and so on, two digits at a time, down to itself.
+
+    An open label, which lists several codes, takes the place of the first of them.
+    """
+    first = code.str.extract(r"(\d+)")
+    length, is_open = first.str.len_bytes(), first != code
+    nodes = [
+        pl.when(is_open, length == digits).then(code).when(length >= digits).then(first.str.head(digits))
+        for digits in range(2, 12, 2)
+    ]
     return pl.concat_list(nodes).list.drop_nulls()
 
 

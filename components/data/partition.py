@@ -9,6 +9,7 @@ from ..families import Dataset
 from ..files import hash_value
 from ..settings import SOURCES
 from . import split
+from .origins import FILED, can_score, origin
 from .rows import Deliveries
 
 # How it is searched, judged and timed does not change what there is to learn.
@@ -27,13 +28,13 @@ class Partition:
         self._versions = list(deliveries.history.models[deliveries.name].versions.values())
         # One order, however the rows arrived, so that the same rows give the same model.
         rows = deliveries.in_force()
-        self.rows = rows.sort("group", "text", "target", "photo", *_further_inputs(rows))
+        self.rows = rows.sort("group", "text", "target", "photo", *_further_inputs(rows), "origin")
         self._share = split.share_for(self.rows["group"].n_unique())
         self.cutoff = min([self._share, *(version.cutoff for version in self._versions)])
         self.training = self.rows.filter(~split.in_holdout(self.cutoff))
-        self.holdout = self._never_trained(self.rows.filter(split.in_holdout(self.cutoff))).drop_nulls(
-            "label"
-        )
+        self.holdout = self._never_trained(
+            self.rows.filter(split.in_holdout(self.cutoff), can_score)
+        ).drop_nulls("label")
 
     def _never_trained(self, rows: pl.DataFrame) -> pl.DataFrame:
         if not self._versions:
@@ -51,12 +52,20 @@ class Partition:
             100_000
         ):
             rows.update(part.write_csv(include_header=False, quote_style="always").encode())
+        # A confirmation is news, even where it changes no label.
+        rows.update(
+            self.rows.with_row_index()
+            .filter(origin != FILED)
+            .select("index", "origin")
+            .write_csv(include_header=False)
+            .encode()
+        )
         model, taxonomy = self.deliveries.model, self.deliveries.taxonomy
         settings = model.model_dump(mode="json", exclude=NOT_LEARNED, exclude_defaults=True)
         return hash_value([rows.hexdigest(), settings, taxonomy and taxonomy.digest, split.VERSION])
 
     def dataset(self) -> Dataset:
-        aside = split.in_validation(self._share) & pl.col("label").is_not_null()
+        aside = split.in_validation(self._share) & pl.col("label").is_not_null() & can_score
         dataset = as_dataset(self.training.filter(~aside), self.training.filter(aside), self._descriptions())
         if dataset.train["label"].drop_nulls().n_unique() < 2:
             raise InputError(

@@ -3,7 +3,7 @@
 Typed rows have `row`, `id`, `date`, `cancelled` and `client`, and each column that a model uses, named
 after its role: `text:NAME`, `image:NAME`, `video:NAME`, `reviews:NAME`, `label:NAME`, `code:NAME` or
 `verdict:NAME`. In a table of reviews those are empty, and `review` and `stars` are added.
-No other column leaves the original.
+`suggestions` adds what tells an echo. No other column leaves the original.
 """
 
 from collections.abc import Callable
@@ -12,12 +12,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from ..files import hash_value
-from ..settings import FILES, DataSettings, ModelSettings, Settings
+from ..settings import FILES, DataSettings, Mark, ModelSettings, Settings
 from ..tasks.match import read_verdicts
 from ..workspace import Workspace
 from . import reviews
 from .codes import read_codes
 from .dates import read_dates
+from .editions import tariff_of
 from .tables import Table
 from .taxonomy import Taxonomy
 
@@ -28,6 +29,16 @@ NO_VERDICT = "has a label that is neither 1 (the same goods) nor 0"
 
 def taxonomy_of(workspace: Workspace, model: ModelSettings) -> Taxonomy | None:
     return Taxonomy.load(workspace.taxonomy_source(model.taxonomy)) if model.taxonomy else None
+
+
+def _every_edition(workspace: Workspace, model: ModelSettings) -> Taxonomy | None:
+    """A delivery may hold the codes of any of them."""
+    first = taxonomy_of(workspace, model)
+    later = [edition for state in workspace.history().models.values() for edition in state.editions]
+    if not first or not later:
+        return first
+    tariffs = [first, *(tariff_of(workspace.root, edition) for edition in later)]
+    return Taxonomy({code: "" for tariff in tariffs for code in tariff.descriptions})
 
 
 def input_roles(model: ModelSettings) -> list[str]:
@@ -51,7 +62,7 @@ def _roles(settings: Settings) -> dict[str, ModelSettings]:
 def reading_digest(settings: Settings) -> str:
     """Changes whenever a file would give other typed rows."""
     data = settings.data.model_dump(include={"id", "date", "date_format", "cancelled", "client"})
-    data |= settings.data.model_dump(include={"reviews"}, exclude_defaults=True)
+    data |= settings.data.model_dump(include={"reviews", "confirmed", "blind_labels"}, exclude_defaults=True)
     return hash_value([FORMAT, data, sorted(_roles(settings))])[:12]
 
 
@@ -70,6 +81,13 @@ def review_columns(data: DataSettings) -> list[str]:
 def tidy(cells: pl.Series) -> pl.Series:
     """Cells without the differences that nobody sees. A blank one is null."""
     return cells.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars().replace("", None)
+
+
+def is_marked(table: Table, mark: Mark | None) -> pl.Series:
+    if not mark or not table.has(mark.column):
+        return pl.repeat(False, len(table), eager=True)
+    values = [value.lower() for value in mark.values]
+    return tidy(table.column(mark.column)).str.to_lowercase().is_in(values).fill_null(False)
 
 
 def declaration_ids(table: Table, data: DataSettings) -> pl.Series:
@@ -118,14 +136,12 @@ def read_rows(
         return tidy(table.column(name)) if name and table.has(name) else empty
 
     dates = read_dates(cells(data.date), data.date_format)
-    marks = [value.lower() for value in data.cancelled.values] if data.cancelled else []
-    state = cells(data.cancelled.column if data.cancelled else None)
     rows = pl.DataFrame(
         {
             "row": table.row_numbers,
             "id": declaration_ids(table, data),
             "date": dates["date"],
-            "cancelled": state.str.to_lowercase().is_in(marks).fill_null(False),
+            "cancelled": is_marked(table, data.cancelled),
             "client": cells(data.client),
         }
     )
@@ -134,7 +150,7 @@ def read_rows(
     for role, model in _roles(settings).items():
         kind, _, name = role.partition(":")
         values = cells(name)
-        if kind == "code" and (taxonomy := taxonomy_of(workspace, model)):
+        if kind == "code" and (taxonomy := _every_edition(workspace, model)):
             values, faults = read_codes(values, taxonomy).select("code", "problem")
             bad_labels.append(faults)
             notes += _outside(values.drop_nulls().str.head(model.digits), taxonomy, name)

@@ -8,13 +8,14 @@ from typing import Self
 import polars as pl
 
 from ..audit.history import History
-from ..audit.records import Version
+from ..audit.records import Batch, Edition, Version
 from ..files import check_folder
 from ..settings import ModelSettings
 from ..tasks import TASKS
 from ..workspace import Workspace
-from . import reviews
+from . import origins, reviews
 from .batches import typed_rows
+from .editions import EITHER, in_effect, tariff_of
 from .labels import SEPARATOR, code_path, column_path
 from .readings import label_roles, taxonomy_of
 from .split import in_holdout
@@ -23,6 +24,8 @@ from .taxonomy import Taxonomy
 SUSPECTS = "suspects.parquet"
 HASHES = {"image": "photo", "video": "clip"}
 """For each kind of file, the column that holds its SHA-256."""
+IS_OPEN = pl.col("target").str.contains(EITHER, literal=True)
+SUGGESTED = pl.Schema({"checked": pl.Boolean, "prediction_id": pl.String, "answered": pl.List(pl.String)})
 REVIEW_ROWS = {"row": pl.Int64, "id": pl.String, "review": pl.String, "stars": pl.Float64}
 
 
@@ -68,9 +71,11 @@ def labelled(
         )
     targets = rows.select("target").unique()
     if taxonomy:
-        targets = targets.filter(taxonomy.knows(targets["target"]) | outside_too)
+        targets = targets.filter(taxonomy.knows(targets["target"]) | outside_too | IS_OPEN)
         targets = targets.with_columns(path=code_path(pl.col("target")))
-        leaf = taxonomy.is_leaf(targets["target"], model.digits) | ~taxonomy.knows(targets["target"])
+        leaf = (
+            taxonomy.is_leaf(targets["target"], model.digits) | ~taxonomy.knows(targets["target"]) | IS_OPEN
+        )
     else:
         paths = [_nodes(target, len(model.label)) for target in targets["target"]]
         targets = targets.with_columns(path=pl.Series(paths, dtype=pl.List(pl.String)))
@@ -93,9 +98,26 @@ class Deliveries:
     the same in every cumulative export that repeats it. Both are hashes that last only for this process.
     """
 
-    def __init__(self, workspace: Workspace, history: History, name: str, model: ModelSettings) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        history: History,
+        name: str,
+        model: ModelSettings,
+        edition: int | None = None,
+    ) -> None:
+        """`edition` counts the tariff's editions to apply: by default, those that have taken effect."""
         self.workspace, self.history, self.name, self.model = workspace, history, name, model
-        self.task, self.taxonomy = TASKS[model.task], taxonomy_of(workspace, model)
+        self.task, self._first_tariff = TASKS[model.task], taxonomy_of(workspace, model)
+        self.edition = len(in_effect(history.models[name].editions)) if edition is None else edition
+
+    @property
+    def editions(self) -> list[Edition]:
+        return self.history.models[self.name].editions[: self.edition]
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy | None:
+        return tariff_of(self.workspace.root, self.editions[-1]) if self.editions else self._first_tariff
 
     @classmethod
     def behind(cls, workspace: Workspace, history: History, version: Version) -> Self:
@@ -106,26 +128,43 @@ class Deliveries:
             evidence = workspace.version_folder(version.model, version.version) / "evidence"
             copy = evidence / "taxonomy" / Path(settings.taxonomy).name
             settings = settings.model_copy(update={"taxonomy": str(copy)})
-        return cls(workspace, history.seen_by(version), version.model, settings)
+        return cls(workspace, history.seen_by(version), version.model, settings, version.edition)
 
     @cached_property
     def rows(self) -> pl.DataFrame:
         batches = pl.Enum(list(self.history.batches))
         rows = pl.concat(
-            model_rows(typed_rows(self.workspace, batch), self.model).with_columns(
-                batch=pl.lit(name, batches)
-            )
+            self._read(batch).with_columns(batch=pl.lit(name, batches))
             for name, batch in self.history.batches.items()
         )
         # Within one file, equal rows without ids are so many declarations; in the next file, repeats.
         occurrence = pl.when(pl.col("id").is_null()).then(pl.int_range(pl.len()).over("batch", "content"))
         return (
-            rows.with_columns(content=pl.struct(pl.exclude("row", "id", "date", "client", "batch")).hash())
+            rows.with_columns(
+                content=pl.struct(
+                    pl.exclude("row", "id", "date", "client", "batch", "answered", "prediction_id")
+                ).hash()
+            )
             .with_columns(occurrence=occurrence)
             .with_columns(revision=pl.struct("id", "content", "occurrence").hash())
             .with_columns(key=pl.when(pl.col("id").is_null()).then("revision").otherwise(pl.col("id").hash()))
             .drop("content", "occurrence")
         )
+
+    def _read(self, batch: Batch) -> pl.DataFrame:
+        typed = typed_rows(self.workspace, batch)
+        rows = model_rows(typed, self.model)
+        stored = {"checked": "checked", "prediction_id": "prediction_id", "answered": f"answered:{self.name}"}
+        return rows.with_columns(
+            (typed[column] if column in typed else pl.lit(None, SUGGESTED[name])).alias(name)
+            for name, column in stored.items()
+        )
+
+    @cached_property
+    def _revisions(self) -> pl.DataFrame:
+        """A revision is judged as it was first delivered. An answer that came later did not suggest it."""
+        first = origins.judged(self.rows.unique("revision", keep="first"), self.history, self.editions)
+        return first.select("revision", "target", "origin", first=origins.arrival)
 
     def of(self, batches: Collection[str]) -> pl.DataFrame:
         return self.rows.filter(pl.col("batch").is_in(list(batches)))
@@ -148,18 +187,33 @@ class Deliveries:
         return pl.concat(blocked).select("revision")
 
     def _allowed(self, batches: Collection[str]) -> pl.DataFrame:
-        return self.of(batches).join(self._blocked(), on="revision", how="anti", maintain_order="left")
+        rows = self.of(batches).join(self._blocked(), on="revision", how="anti", maintain_order="left")
+        return rows.drop("target", "answered").join(self._revisions, on="revision", maintain_order="left")
 
-    def in_force(self, batches: Collection[str] | None = None) -> pl.DataFrame:
+    def _in_order(self, batches: Collection[str]) -> pl.DataFrame:
+        """The revisions that count, each row's latest last."""
+        rows = origins.standing(self._allowed(batches))
+        if rows["date"].null_count() == rows.height:
+            return rows
+        # An undated revision is as late as the latest one before it.
+        dated = pl.col("date").fill_null(pl.col("date").cum_max().forward_fill().over("key"))
+        return rows.sort(dated, maintain_order=True)
+
+    def in_force(self, batches: Collection[str] | None = None, echoes_too: bool = False) -> pl.DataFrame:
         """The latest revision of each row in some batches, by default the snapshot's. Ready to learn from."""
         batches = self.history.snapshot(self.name) if batches is None else batches
-        rows = self._allowed(batches)
-        if rows["date"].null_count() < rows.height:
-            # An undated revision is as late as the latest one before it.
-            dated = pl.col("date").fill_null(pl.col("date").cum_max().forward_fill().over("key"))
-            rows = rows.sort(dated, maintain_order=True)
-        latest = rows.unique("key", keep="last", maintain_order=True)
-        return self._ready(latest, batches)
+        latest = self._in_order(batches).unique("key", keep="last", maintain_order=True)
+        rows = self._ready(latest.filter((origins.origin != origins.ECHO) | echoes_too), batches)
+        return origins.without_resolved(rows) if self.editions else rows
+
+    def corrections(self) -> pl.DataFrame:
+        """The rows in force that a person has confirmed or amended."""
+        batches = self.history.snapshot(self.name)
+        return self._ready(origins.corrections(self._in_order(batches)), batches)
+
+    def undecided(self) -> pl.DataFrame:
+        """The rows in force, echoes too, under a code that an edition has split or retired."""
+        return self.in_force(None if self.editions else [], echoes_too=True).filter(IS_OPEN)
 
     def trained(self, cutoff: float) -> pl.DataFrame:
         """The rows in force that lie on the training side of a cut-off."""
@@ -168,7 +222,9 @@ class Deliveries:
     def new_in(self, batches: Collection[str]) -> pl.DataFrame:
         """The rows that some batches add to the snapshot, each under the first batch that has it."""
         known = self.of(snapshot := self.history.snapshot(self.name))
-        rows = self._allowed(batches).join(known, on="revision", how="anti", maintain_order="left")
+        rows = origins.touched(self._allowed(batches)).join(
+            known, on="revision", how="anti", maintain_order="left"
+        )
         return self._ready(rows.unique("revision", keep="first", maintain_order=True), [*snapshot, *batches])
 
     def reviews_in(self, batches: Collection[str]) -> pl.DataFrame:

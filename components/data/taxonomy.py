@@ -15,7 +15,7 @@ class Taxonomy:
     """Codes with their wording, which may be empty. Their prefixes of even length are their ancestors."""
 
     def __init__(self, descriptions: Mapping[str, str]) -> None:
-        self._descriptions = dict(sorted(descriptions.items()))
+        self.descriptions = dict(sorted(descriptions.items()))
         prefixes = {code[:size] for code in descriptions for size in range(2, len(code))}
         self._nodes = {prefix for prefix in prefixes if len(prefix) % 2 == 0} | set(descriptions)
         self._leaves = set(descriptions) - prefixes
@@ -33,7 +33,7 @@ class Taxonomy:
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the codes and their wording, however the file was saved."""
-        return hash_value(self._descriptions)
+        return hash_value(self.descriptions)
 
     def __contains__(self, code: str) -> bool:
         return code in self._nodes or any(code[:size] in self._leaves for size in range(2, len(code)))
@@ -54,7 +54,7 @@ class Taxonomy:
 
     def describe(self, digits: int) -> pl.DataFrame:
         """The `text` of each described node, with its `path` and, if that is complete, its `label`."""
-        described = [(code[:digits], text) for code, text in self._descriptions.items() if text]
+        described = [(code[:digits], text) for code, text in self.descriptions.items() if text]
         nodes = pl.DataFrame(described, {"code": pl.String, "text": pl.String}, orient="row")
         label = pl.when(self.is_leaf(nodes["code"], digits)).then("code")
         return nodes.select("text", path=code_path(pl.col("code")), label=label)

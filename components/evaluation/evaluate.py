@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from ..data.editions import carried, expired
 from ..data.photos import locate, photo_folders
 from ..data.readings import read_rows
 from ..data.rows import HASHES, Deliveries, labelled, model_rows
@@ -17,6 +18,7 @@ from ..settings import DataSettings, Settings
 from ..workspace import Workspace
 from .drift import drift
 from .metrics import metrics, score
+from .service import repeats
 
 
 def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | None = None) -> dict[str, Any]:
@@ -42,7 +44,13 @@ def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | N
             # A stored row knows a file by its content.
             hashes = {found: hash_file(Path(found)) for found in given[source].drop_nulls().unique()}
             given = given.with_columns(pl.col(source).replace(hashes).alias(HASHES[source]))
-        rows = labelled(given, settings, behind.taxonomy, outside_too=True).drop_nulls("label")
+        today = Deliveries(workspace, history, name, settings)
+        for edition in today.editions:
+            new = pl.lit(carried(given["target"], [edition]))
+            given = given.with_columns(
+                target=pl.when(pl.col("target").is_in(expired(edition))).then(new).otherwise("target")
+            )
+        rows = labelled(given, settings, today.taxonomy, outside_too=True).drop_nulls("label")
         if rows.is_empty():
             raise InputError(
                 f"{path} has no row with an input and a complete label. Use `douane predict` for those."
@@ -57,6 +65,7 @@ def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | N
         "metrics": metrics(scored, model.task),
         "seen": metrics(scored.join(trained, on="group", how="semi"), model.task),
         "unseen": metrics(unseen, model.task),
+        "repeats": repeats(model, rows, today.in_force(echoes_too=True)) if model.task.has_classes else {},
         "skipped_rows": table.cells.height - rows.height,
         "drift": moved.distances,
         "drifted": moved.drifted,

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ..data.editions import EITHER
 from ..serving.model import Model
 from ..tasks import Task
 
@@ -18,6 +19,8 @@ def score(model: Model, rows: pl.DataFrame, answers: pl.DataFrame | None = None)
         model.task.comparable(pl.col(name)) for name in ("predicted", "label", "target")
     )
     within = pl.col("predicted_path").list.contains(pl.col("target"))
+    if model.editions:
+        within |= pl.col("predicted").str.split(EITHER).list.contains(pl.col("target"))
     return rows.hstack(answers).with_columns(
         correct=predicted == label, agrees=within | (predicted == target)
     )

@@ -13,11 +13,21 @@ CHARTS = {
     "accepted_precision": "1 Quality/Right among accepted",
     "accepted_share": "2 Accepted/Share accepted",
 }
+IN_SERVICE = {
+    "service_precision": "1 Quality/Right among accepted in service",
+    "service_low": "1 Quality/Right among accepted in service - at least",
+    "service_high": "1 Quality/Right among accepted in service - at most",
+    "repeat_accuracy": "1 Quality/Right on repeat goods",
+    "last_time_accuracy": "1 Quality/Right on repeat goods by the code from last time",
+    "new_goods_accuracy": "1 Quality/Right on new goods",
+    "echoes": "4 Data/Echoes in a file",
+}
 TIMELINE = """\
 Open **Model metrics** for the charts. A step is an entry in the ledger; a chart can show dates instead.
 
 - **Quality** and **Accepted**: "on new files" is the champion on each file as it arrived, before learning \
-from it. "On the holdout" is the champion on the rows kept back to test it.
+from it. "On the holdout" is the champion on the rows kept back to test it. "In service" is from \
+officers' checks of a random sample, with a 95% interval.
 - **Drift**: how unlike the holdout each new file was. Above 0.1 is notable.
 - **Data**: the new rows in each file, and all the rows that the champion learned from.
 - **Champion**: the version in service. It falls at a rollback."""
@@ -59,9 +69,11 @@ def file_points(screening: Screening) -> dict[str, float]:
         for name, value in screening.metrics.items()
         if name.startswith("drift_")
     }
-    return (
-        _points(screening.metrics, "on new files") | drift | {"4 Data/New rows in a file": screening.new_rows}
-    )
+    service = {
+        chart: screening.metrics[name] for name, chart in IN_SERVICE.items() if name in screening.metrics
+    }
+    new_rows = {"4 Data/New rows in a file": screening.new_rows}
+    return _points(screening.metrics, "on new files") | drift | service | new_rows
 
 
 def _points(metrics: dict[str, float], where: str) -> dict[str, float]:

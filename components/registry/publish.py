@@ -3,15 +3,17 @@
 from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from ..audit.history import History, ModelHistory
 from ..audit.ledger import Entry
-from ..audit.records import AliasMoved, Erasure, Ruling, Screening, Version
+from ..audit.records import AliasMoved, Edition, Erasure, Ruling, Screening, Version
 from ..errors import InputError
 from ..progress import say
 from ..reports.retrain import write_report
 from ..workspace import Workspace
 from . import notes
+from .pyfunc import EDITIONS, EDITIONS_FILE
 from .store import Store
 from .tracking import NOTE, ROLE, Run, delete_row_figures, revived
 from .versions import mark, register
@@ -57,6 +59,7 @@ class RegisteredView:
         mine = [entry for entry in self.history.entries if getattr(entry.record, "model", None) == self.name]
         if mine[-1].number > (published := int(model.tags.get(PUBLISHED, 0))):
             self._publish(mine, published, self._timeline(model))
+            self._hand_out_editions(mine, published)
             self.client.set_registered_model_tag(self.name, PUBLISHED, mine[-1].number)
         self._place_alias(model)
 
@@ -93,6 +96,16 @@ class RegisteredView:
                     self._note_ruling(state.versions[number], record, entry.number)
             if state.champion and state.champions != before:
                 timeline.metrics(notes.champion_points(state.champion), *when)
+
+    def _hand_out_editions(self, entries: list[Entry], published: int) -> None:
+        """A pyfunc model has no ledger, so the tariff's editions lie beside each version's files."""
+        state = self.history.models[self.name]
+        news = [entry.record for entry in entries if entry.number > published]
+        everyone = any(isinstance(record, Edition) for record in news)
+        (file := self._drafts / EDITIONS_FILE).write_bytes(EDITIONS.dump_json(state.editions))
+        for version in state.versions.values() if state.editions else []:
+            if everyone or version in news:
+                get_artifact_repository(str(self._twin(version).source), self.store.uri).log_artifact(file)
 
     def _twin(self, version: Version) -> ModelVersion:
         """MLflow numbers versions itself. Its numbers are the ledger's unless someone adds or deletes one."""

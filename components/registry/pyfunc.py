@@ -8,12 +8,15 @@ import mlflow.pyfunc
 import pandas as pd
 import polars as pl
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
+from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from ..audit.records import Version
+from ..audit.records import Edition, Version
 from ..data.tables import Table
 from ..serving.answers import Answerer, inputs_of
 from ..serving.model import Model
+
+EDITIONS, EDITIONS_FILE = TypeAdapter(list[Edition]), "editions.json"
 
 
 class PackagedModel(PythonModel):
@@ -21,6 +24,8 @@ class PackagedModel(PythonModel):
 
     def load_context(self, context: PythonModelContext) -> None:
         model = Model.load(Path(context.artifacts["model"]), context.model_config["sha256"])
+        if (editions := Path(context.artifacts["model"]).parents[1] / EDITIONS_FILE).exists():
+            model.editions = EDITIONS.validate_json(editions.read_bytes())
         self.answerer = Answerer(model, context.model_config["version"])
 
     def predict(

@@ -4,7 +4,6 @@ It holds labels and files' names, and no declaration's text: it is shown to peop
 """
 
 import json
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,8 @@ import polars as pl
 
 from ..audit.history import History
 from ..audit.records import Batch, Screening, Version
-from ..evaluation.gate import Comparison, Conditions, Verdict, Z
+from ..evaluation.gate import Comparison, Conditions, Verdict
+from ..evaluation.service import precision_in_service, wilson
 from ..files import check_folder, write_durably
 from ..workspace import Workspace
 from .charts import Axis, precision_curve
@@ -22,7 +22,13 @@ from .pages import render, render_markdown
 from .wording import wording
 
 LISTED = 10
+RECENT_FILES = 60
 TARIFF_LEVELS = ["Chapter", "Heading", "Subheading", "Tariff line", "Statistical line"]
+GOODS = [
+    ("Goods that were declared before", "repeat_rows", "repeat_accuracy"),
+    ("The same, by using the code from last time", "repeat_rows", "last_time_accuracy"),
+    ("New goods", "new_goods_rows", "new_goods_accuracy"),
+]
 DRIFTS = {
     "words": "unfamiliar words",
     "length": "length of descriptions",
@@ -55,10 +61,8 @@ class Score:
 
     @classmethod
     def of(cls, name: str, right: pl.Series, products: int) -> "Score":
-        accuracy, pull = int(right.sum()) / len(right), Z**2 / products
-        middle = (accuracy + pull / 2) / (1 + pull)
-        reach = math.sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4) / (1 + pull)
-        return cls(name, accuracy, max(middle - reach, 0), min(middle + reach, 1))
+        accuracy = int(right.sum()) / len(right)
+        return cls(name, accuracy, *wilson(accuracy, products))
 
 
 @dataclass(frozen=True)
@@ -177,6 +181,23 @@ class Report:
                     verdict += f" Unlike earlier data: {', '.join(drifted)}."
             deliveries.append(Delivery(batch, screening, name in used, verdict))
         return deliveries
+
+    @property
+    def in_service(self) -> dict[str, float]:
+        return precision_in_service(self._seen, self.version.model)
+
+    @property
+    def goods(self) -> list[tuple[str, float, float]]:
+        """The champions on the latest files: a title, the rows, and the share that was right."""
+        recent = [one.screening.metrics for one in self.deliveries if one.used and one.screening][
+            :RECENT_FILES
+        ]
+        lines = []
+        for title, rows, share in GOODS:
+            if total := sum(metrics.get(rows, 0) for metrics in recent):
+                right = sum(metrics.get(rows, 0) * metrics.get(share, 0) for metrics in recent)
+                lines.append((title, total, right / total))
+        return lines
 
     @property
     def quarantined(self) -> list[tuple[str, str]]:

@@ -21,9 +21,10 @@ from .model import Model
 
 
 def load_model(workspace: Workspace, version: Version) -> Model:
-    return Model.load(
-        workspace.version_folder(version.model, version.version) / "model", version.model_sha256
-    )
+    folder = workspace.version_folder(version.model, version.version) / "model"
+    model = Model.load(folder, version.model_sha256)
+    model.editions = workspace.history().models[version.model].editions
+    return model
 
 
 def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFrame:

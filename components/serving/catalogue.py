@@ -105,7 +105,8 @@ class _Matches:
         model, question, texts = self.model, self.question, _texts(table, self.asked)
         pairs = self._index.nearest(texts, max(question.candidates, question.top))
         sides = pl.DataFrame({"left": texts[pairs["position"]], "right": self.entries[pairs["found"]]})
-        guess = model.guess(sides.select(text=model.task.text([pl.col("left"), pl.col("right")])))
+        rows = sides.select(text=model.task.text([pl.col("left"), pl.col("right")]))
+        guess = model.guess(rows)
         classes, probabilities = guess.ranking
         likelihoods = pl.lit(pl.Series(probabilities[classes == model.family.classes.index(SAME)]))
         ranked = pairs.with_columns(likelihood=likelihoods, model_version=self.champion.version)
@@ -113,7 +114,7 @@ class _Matches:
             rank=pl.col("likelihood").rank("ordinal", descending=True).over("position")
         )
         best = (
-            ranked.hstack(model.answer_to(guess))
+            ranked.hstack(model.answer(rows, guess))
             .filter(pl.col("rank") <= question.top)
             .sort("position", "rank")
         )

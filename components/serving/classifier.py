@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from ..data.editions import EITHER
 from ..families import Family
 from ..features.vocabulary import Vocabulary
 from ..training.calibration import Curve, Sample, signals
@@ -21,6 +22,7 @@ class Classifier(Model):
         self.vocabulary, paths = vocabulary, manifest.paths
         self._class_paths = pl.Series(paths, dtype=pl.List(pl.String))
         self._classes = pl.Series(family.classes, dtype=pl.String)
+        self._open = np.array([bool(manifest.edition) and EITHER in label for label in family.classes])
         self._support = np.log1p(manifest.support)
         # Each class's node at each level above the deepest. A short path stays at its last node.
         levels = [
@@ -55,6 +57,7 @@ class Classifier(Model):
             given = rows[source].list.len() > 0 if source == "reviews" else rows[source].is_not_null()
             meaningful |= given.to_numpy()
         ranking = self.family.predict(rows.select("text", *sources))
+        meaningful &= ~self._open[ranking.classes[:, 0]]
         length = np.log1p(rows["text"].str.len_bytes().to_numpy(), dtype=np.float64)
         clues = np.column_stack([familiarity, length, self._support[ranking.classes[:, 0]]])
         return Guess(ranking, clues, meaningful)

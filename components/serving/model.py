@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,15 +13,28 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from ..audit.records import Edition
+from ..data.editions import in_effect
 from ..errors import DouaneError
 from ..families import Family, Ranking, find_family
 from ..files import check_folder
 from ..settings import Inputs, ModelSettings
 from ..tasks import TASKS
 from ..training.calibration import Curve, Floats, Mask, folds
+from .renumbering import renumbered, with_candidates
+from .settled import Settled
 
 FORMAT = 1
-ANSWER = ["predicted", "confidence", "status", "predicted_2", "predicted_3", "sure_of"]
+ANSWER = [
+    "predicted",
+    "confidence",
+    "status",
+    "predicted_2",
+    "predicted_3",
+    "sure_of",
+    "settled_by",
+    "candidates",
+]
 STATUSES = pl.Series(["review", "accepted"])
 
 
@@ -40,6 +54,8 @@ class Manifest(BaseModel):
     """One for each level above the deepest, top first."""
     profile: dict[str, dict[str, int]] = {}
     """What the holdout looked like, to measure drift against."""
+    edition: int = 0
+    """How many of its tariff's editions had taken effect."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +83,9 @@ class Guess:
 class Model(ABC):
     def __init__(self, manifest: Manifest, family: Family[Any, Any]) -> None:
         self.manifest, self.family, self.task = manifest, family, TASKS[manifest.inputs.task]
+        self.settled = Settled()
+        self.editions: Sequence[Edition] = []
+        """All that have been adopted, those that are yet to take effect too."""
 
     @staticmethod
     def around(name: str, family: Family[Any, Any], rows: pl.DataFrame, settings: ModelSettings) -> Model:
@@ -85,27 +104,35 @@ class Model(ABC):
                 f"The model in {folder} has format {stored['format']}. Upgrade douane to use it."
             )
         manifest = Manifest.model_validate(stored)
-        return _kind(manifest)._load(manifest, find_family(manifest.family).load(folder / "family"), folder)
+        model = _kind(manifest)._load(manifest, find_family(manifest.family).load(folder / "family"), folder)
+        model.settled = Settled.load(folder)
+        return model
 
     def save(self, folder: Path) -> None:
         (folder / "family").mkdir(parents=True)
         self.family.save(folder / "family")
+        self.settled.save(folder)
         self.save_manifest(folder)
 
     def save_manifest(self, folder: Path) -> None:
         (folder / "model.json").write_text(self.manifest.model_dump_json(), encoding="utf-8")
 
     def assess(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The `ANSWER` columns, then `predicted_path`, `familiarity` and `top_confidence` for evaluation."""
+        """Its own answers, with `predicted_path`, `familiarity` and `top_confidence` for evaluation."""
         guess = self.guess(rows)
-        return self._assess(guess, self.manifest).hstack([self._paths(guess).alias("predicted_path")])
+        answers = self._assess(guess, self.manifest).hstack([self._paths(guess).alias("predicted_path")])
+        return renumbered(answers, newer) if (newer := self._newer_editions()) else answers
 
-    def answer(self, rows: pl.DataFrame) -> list[pl.Series]:
-        """The `ANSWER` columns alone."""
-        return self.answer_to(self.guess(rows))
+    def answer(self, rows: pl.DataFrame, guess: Guess | None = None) -> list[pl.Series]:
+        """The `ANSWER` columns, as they are served."""
+        newer = self._newer_editions()
+        answers = self.settled.overrule(self._assess(guess or self.guess(rows), self.manifest), rows["text"])
+        if newer or self.manifest.edition:
+            answers = with_candidates(renumbered(answers, newer), newer)
+        return list(map(answers.get_column, ANSWER))
 
-    def answer_to(self, guess: Guess) -> list[pl.Series]:
-        return list(map(self._assess(guess, self.manifest).get_column, ANSWER))
+    def _newer_editions(self) -> list[Edition]:
+        return in_effect(self.editions)[self.manifest.edition :]
 
     def calibrate(self, holdout: pl.DataFrame, guess: Guess) -> None:
         self.manifest = self._calibrated(holdout, guess)

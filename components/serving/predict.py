@@ -9,6 +9,7 @@ import polars as pl
 
 from ..audit.predictions import PredictionLog
 from ..data.readings import declaration_ids
+from ..data.suggestions import given_labels
 from ..data.tables import Table, read_chunks
 from ..data.writing import write_tables
 from ..errors import InputError
@@ -49,7 +50,8 @@ def predict_file(
         for table in _ahead(read_chunks(path, file.columns + ([client] if client else []))):
             rows = file.rows(table)
             answers = answerer.answer(rows)
-            answers = answers.hstack([log.record(name, answers, declaration_ids(table, data))])
+            given = given_labels(table, workspace.settings.models[name])
+            answers = answers.hstack([log.record(name, answers, declaration_ids(table, data), given)])
             if archive:
                 clients = table.column(client) if client else None
                 answers = answers.hstack(archive.columns(rows["text"], precedents, clients))

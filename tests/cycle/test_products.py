@@ -37,12 +37,12 @@ def unseen(shop):
     return table, shop.file(reviews, "new-reviews.csv")
 
 
-def test_reviews_alone_give_one_answer_through_every_way_in(shop, unseen):
+def test_reviews_alone_give_one_answer_through_every_way_in(shop, unseen, monkeypatch):
     table, reviews = unseen
     table = table.select("id", "kind", text=pl.lit(""))
     listed = pl.read_csv(reviews).group_by("id").agg(reviews=pl.struct("text", "stars"))
     records = table.join(listed, "id", maintain_order="left").to_dicts()
-    mlflow.set_tracking_uri(f"sqlite:///{shop.root}/mlflow.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shop.root}/mlflow.db")
 
     answers = shop.predict(table, "--reviews", reviews)
     packaged = mlflow.pyfunc.load_model("models:/kind@champion").predict(records)

@@ -17,7 +17,7 @@ def test_a_pair_among_others_is_encoded_as_it_is_alone(architecture, tmp_path):
     model, table, splitter = load_encoder(fetch(tiny_encoder(tmp_path, architecture)), None, 16)
     rows = pairs_of(9)
     tokens = PairSplitter(splitter)(rows["text"].to_list())
-    encoder = PairEncoder(model, TokenVectors(table, [Texts(rows, tokens)]), 3, True).eval()
+    encoder = PairEncoder(model, TokenVectors(table, [Texts(rows, tokens)])).eval()
 
     alone = [encoder.encode_vectors(encoder.tokens.marked(row)[None]) for row in tokens]
 

@@ -27,7 +27,7 @@ class CrossEncoderSettings(FamilySettings):
     """A hub name or a folder. By default, a MiniLM that suits the texts' script."""
     layers: int | None = Field(None, ge=1)
     """Keep only the encoder's first layers. By default, as many as there is time to train."""
-    max_tokens: int = Field(48, ge=4, le=256)
+    max_tokens: int = Field(40, ge=4, le=256)
     """Of each side."""
     epochs: float = Field(4, gt=0)
     batch_size: int = Field(32, ge=1)
@@ -35,8 +35,6 @@ class CrossEncoderSettings(FamilySettings):
     """The encoder's peak rate. By default it falls with the encoder's width and depth."""
     int8: Literal["auto", "never"] = "auto"
     """With "auto", serve in int8 if that costs under half a point of validation F1."""
-    apart: float = 3
-    shared: bool = True
 
 
 class Card(BaseModel):

@@ -11,6 +11,8 @@ from ...training.levels import Encoder, TokenVectors
 from ...training.transformer import FIRST_POSITION, Lanes, means, strangers, strip
 
 MARKS = 3
+APART = 3.0
+"""At the start, a token of the other side gets a twentieth of the attention that it would."""
 COSINE_SCALE = 10
 """Makes the cosine about as loud as all the other features together."""
 
@@ -18,14 +20,13 @@ COSINE_SCALE = 10
 class PairEncoder(Encoder):
     """Compares the mean states of the two sides."""
 
-    def __init__(self, model: Any, tokens: TokenVectors, apart, shared) -> None:
+    def __init__(self, model: Any, tokens: TokenVectors) -> None:
         super().__init__()
-        self.use = float(shared)
         self.model, self.tokens, self.width = strip(model), tokens, 3 * model.config.hidden_size + 1
         self.first_position = FIRST_POSITION.get(model.config.model_type)
         self.shared = torch.nn.Parameter(torch.zeros(tokens.vectors.shape[1]))
         """Added to a token that the other side has too."""
-        self.across = torch.nn.Parameter(torch.full((model.config.num_attention_heads, 1, 1), -float(apart)))
+        self.across = torch.nn.Parameter(torch.full((model.config.num_attention_heads, 1, 1), -APART))
         """Added to each head's attention to the other side."""
 
     def train(self, mode: bool = True) -> "PairEncoder":
@@ -55,7 +56,7 @@ class PairEncoder(Encoder):
                 "attention_mask": across if mask is None else across + mask,
                 "position_ids": positions.long() + self.first_position,
             }
-        vectors = marked[..., :-MARKS] + shared[..., None] * self.shared * self.use
+        vectors = marked[..., :-MARKS] + shared[..., None] * self.shared
         return self.model(inputs_embeds=vectors, **inputs).last_hidden_state, sides
 
 

@@ -29,7 +29,7 @@ def fine_tune(
     torch.manual_seed(context.seed)
     model, table, splitter = load_encoder(pretrained, layers, settings.max_tokens)
     texts, validation = Texts.of(dataset, PairSplitter(splitter))
-    encoder = PairEncoder(model, TokenVectors(table, [texts, validation]), settings.apart, settings.shared)
+    encoder = PairEncoder(model, TokenVectors(table, [texts, validation]))
     head = Verdict(encoder.width, hidden=128, dropout=0.1)
     # From the first step on, a pair whose sides have like vectors is a match.
     head.direct.weight.data[0, 0] = 1
