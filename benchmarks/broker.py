@@ -133,12 +133,12 @@ def findings(broker: Broker, days: pl.DataFrame, change: int) -> dict[str, str]:
     )
     expired = accepted.filter(pl.col("day") >= change, pl.col("predicted").is_in(broker.world.expired))
     return {
-        "Days on which the interval held the true precision": f"{truth.is_between(days['low'], days['high']).mean():.1%}",
+        "Days with the truth in the interval": f"{truth.is_between(days['low'], days['high']).mean():.1%}",
         "True precision of accepted answers": f"{accepted['right'].mean():.1%}",
         "Mean error of the estimate, points": f"{100 * (days['precision'] - truth).abs().mean():.1f}",
         "Mean error if echoes were believed, points": f"{100 * (believed - truth).mean():+.1f}",
         "Answers accepted": f"{accepted.height / answers.height:.1%}",
-        "Corrected goods answered rightly after the next promotion": f"{learned['right'].sum():,} of {learned.height:,}",
+        "Corrected goods right after a promotion": f"{learned['right'].sum():,} of {learned.height:,}",
         "Expired codes accepted": str(expired.height),
         "Days on which a person was asked": str(days["asked"].sum()),
         "Promotions, and rejections": f"{len(promotions)}, {(days['decision'] == 'rejected').sum()}",

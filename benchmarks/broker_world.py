@@ -62,7 +62,7 @@ class World:
         return filed.with_columns(code=pl.when(found).then("truth").otherwise("code"))
 
     def change_edition(self) -> pl.DataFrame:
-        """A synthetic correlation table. A split code's goods go one way or the other by their first letter."""
+        """A synthetic correlation table. A split code's goods are parted by their first letter."""
         common = self.goods["truth"].value_counts().sort("count", "truth", descending=True)["truth"].head(100)
         chosen, taken, links = self.random.permutation(common.to_list()), set(hs_descriptions()), []
         for number, code in enumerate(map(str, chosen[: RENUMBERED + SPLIT])):

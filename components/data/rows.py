@@ -25,7 +25,7 @@ SUSPECTS = "suspects.parquet"
 HASHES = {"image": "photo", "video": "clip"}
 """For each kind of file, the column that holds its SHA-256."""
 IS_OPEN = pl.col("target").str.contains(EITHER, literal=True)
-SUGGESTED = pl.Schema({"checked": pl.Boolean, "prediction_id": pl.String, "answered": pl.List(pl.String)})
+SUGGESTED = pl.Schema({"checked": pl.Boolean(), "prediction_id": pl.String(), "answered": pl.List(pl.String)})
 REVIEW_ROWS = {"row": pl.Int64, "id": pl.String, "review": pl.String, "stars": pl.Float64}
 
 
@@ -79,7 +79,7 @@ def labelled(
     else:
         paths = [_nodes(target, len(model.label)) for target in targets["target"]]
         targets = targets.with_columns(path=pl.Series(paths, dtype=pl.List(pl.String)))
-        leaf = ~targets["target"].is_in([node for path in paths for node in path[:-1]])
+        leaf = ~pl.col("target").is_in([node for path in paths for node in path[:-1]])
     rows = rows.join(
         targets.with_columns(label=pl.when(leaf).then("target")), on="target", maintain_order="left"
     )

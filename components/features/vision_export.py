@@ -95,7 +95,7 @@ def _from_timm(weights: Pretrained) -> torch.nn.Module:
         layers[f"layer.{number}.expand_1x1"] = (f"{block}.conv_pw", f"{block}.bn1")
         layers[f"layer.{number}.conv_3x3"] = (f"{block}.conv_dw", f"{block}.bn2")
         layers[f"layer.{number}.reduce_1x1"] = (f"{block}.conv_pwl", f"{block}.bn3")
-    network = MobileNetV2Model(MobileNetV2Config(tf_padding=False, layer_norm_eps=1e-5))
+    network: torch.nn.Module = MobileNetV2Model(MobileNetV2Config(tf_padding=False, layer_norm_eps=1e-5))
     renamed = {}
     for name in network.state_dict():
         layer, part, tensor = name.rsplit(".", 2)

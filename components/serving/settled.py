@@ -13,7 +13,7 @@ from ..data.origins import arrival
 
 FORMAT = 1
 GUESSES = ("predicted", "predicted_2", "predicted_3")
-ENTRIES = pl.Schema({"goods": pl.UInt64, "labels": pl.List(pl.String), "settled_by": pl.String})
+ENTRIES = pl.Schema({"goods": pl.UInt64(), "labels": pl.List(pl.String), "settled_by": pl.String()})
 
 
 def goods(texts: pl.Series) -> pl.Series:

@@ -50,7 +50,7 @@ def embed_file(workspace: Workspace, name: str, path: Path, out: Path, reviews: 
     def embedded() -> Iterator[pl.DataFrame]:
         for table in read_chunks(path, file.columns, ROWS_AT_ONCE):
             vectors = vectors_of(model, file.rows(table))
-            filled = pl.Series(vectors.any(axis=1))
+            filled = pl.Series(np.count_nonzero(vectors, axis=1) > 0)
             tally.rows += len(table)
             tally.empty += len(table) - int(filled.sum())
             column = pl.DataFrame({"vector": vectors}).select(pl.when(filled).then("vector"))

@@ -98,7 +98,7 @@ def derived_frames(photos: Sequence[Pixels], seed: int) -> Iterator[tuple[Pixels
         if random.random() < 0.5:
             shaken = shaken.filter(ImageFilter.GaussianBlur(photo.width * random.uniform(0.02, 0.05)))
         else:
-            shaken = shaken.resize((random.integers(4, 12), photo.height)).resize(photo.size)
+            shaken = shaken.resize((int(random.integers(4, 12)), photo.height)).resize(photo.size)
         yield np.asarray(ImageEnhance.Brightness(shaken).enhance(random.uniform(0.6, 1.3))), DISTORTED
 
 

@@ -127,5 +127,5 @@ class FusionLesson(Lesson):
 
 def pearson(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     """For each row. It is 0 where a source is missing."""
-    centred = (features - features.mean(dim=1, keepdim=True) for features in (one, other))
-    return functional.cosine_similarity(*centred, eps=1e-3)
+    one, other = (features - features.mean(dim=1, keepdim=True) for features in (one, other))
+    return functional.cosine_similarity(one, other, eps=1e-3)

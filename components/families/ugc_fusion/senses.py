@@ -42,7 +42,7 @@ class Senses:
         distinct = paths.drop_nulls().unique().sort()
         found = [embed([Path(path) for path in distinct])] if len(distinct) else []
         table = np.vstack([*found, np.full((1, self.vision.width), np.nan, np.float32)])
-        return table[(paths.rank("dense") - 1).fill_null(len(distinct)).to_numpy()]
+        return table.take((paths.rank("dense") - 1).fill_null(len(distinct)).to_numpy(), axis=0)
 
     def _videos(self, paths: list[Path]) -> NDArray[np.float32]:
         assert self.vision

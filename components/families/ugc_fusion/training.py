@@ -1,6 +1,6 @@
 """The recipe: learn to read each source, train the fusion, export it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -71,7 +71,7 @@ class Study:
                 f"No training row has a readable source among: {', '.join(settings.sources)}."
             )
 
-    def _wording(self, settings: UgcFusionSettings, sources: list[str]) -> Wording:
+    def _wording(self, settings: UgcFusionSettings, sources: Sequence[str]) -> Wording:
         rows = self.train.select({"text", "reviews"} & {"text", *sources})
         texts = pl.concat(
             [rows["text"], *([single_reviews(rows["reviews"])["text"]] if "reviews" in rows else [])]
@@ -99,8 +99,8 @@ class Study:
 
     def files(self, source: str) -> list[Path]:
         """Those of the training rows."""
-        paths = self.train[source].drop_nulls().unique(maintain_order=True) if source in self.train else []
-        return [Path(path) for path in paths]
+        paths = self.train.get_column(source, default=pl.Series(dtype=pl.String))
+        return [Path(path) for path in paths.drop_nulls().unique(maintain_order=True)]
 
     def keyframes(self, video: Path) -> Any:
         """A video's `frames`, their `kinds` and their `features`. The other trials find them in the cache."""
