@@ -27,16 +27,17 @@ from douane.components.training.search import megabytes
 from douane.components.workspace import Workspace as Store
 from douane.flows.runs import sole_run
 
-UNSURE, SAMPLE = 15, 8
+UNSURE, SAMPLE = 10, 8
 """What the officer gets through in a day."""
-NEW_ROWS = 100
+NEW_ROWS = 80
 """An unattended retrain waits for this many."""
 
 
 class Broker:
     def __init__(self, folder: Path, world: World, seed: int) -> None:
         self.folder, self.root, self.world, self.seed = folder, folder / "workspace", world, seed
-        options = "--text", "text", "--label", "code", "--taxonomy", "hs", "--id", "id", "--date", "date"
+        tariff = self.file(world.tariff(), "tariff.csv")
+        options = "--text", "text", "--label", "code", "--taxonomy", tariff, "--id", "id", "--date", "date"
         self.run("init", self.root, "--from", self.file(world.archive(), "archive.csv"), *options)
         Workspace(self.root).set_models({"code": {"trials": 1, "retrain": {"min_new_rows": NEW_ROWS}}})
         self.run("retrain")
@@ -46,8 +47,13 @@ class Broker:
         """The day on which an officer first corrected some goods, in the present edition."""
 
     def run(self, *arguments: object) -> Any:
-        with contextlib.redirect_stdout(out := io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            douane(["-C", str(self.root), *map(str, arguments), "--json"])
+        out, errors = io.StringIO(), io.StringIO()
+        try:
+            with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
+                douane(["-C", str(self.root), *map(str, arguments), "--json"])
+        except SystemExit as ending:
+            if ending.code:
+                raise RuntimeError(errors.getvalue()) from ending
         return json.loads(out.getvalue())
 
     def file(self, rows: pl.DataFrame, name: str) -> Path:
@@ -172,7 +178,7 @@ def main() -> None:
         **{
             "Delivered so far, MB": pl.col("delivered").cum_sum().round(1),
             "Batches, MB": pl.col("data_megabytes").round(1),
-            "Workspace, MB": pl.col("megabytes").round(),
+            "Workspace, MB": pl.col("megabytes").cast(float).round(),
             "Delivered that day, MB": pl.col("delivered").round(2),
             "Ingest, s": pl.col("ingest_seconds").rolling_median(5).round(2),
         },

@@ -8,8 +8,10 @@ import polars as pl
 from benchmarks.sets import SETS
 from douane.components.data.hs import hs_descriptions
 
-GOODS, ARCHIVED = 16_000, 12_000
-A_DAY = 60
+CODES = 150
+"""The broker deals in the commonest."""
+GOODS, ARCHIVED = 13_000, 10_000
+A_DAY = 40
 NEW_GOODS = 0.25
 """The others are repeats, and best-sellers repeat most."""
 NOTICED = 0.2
@@ -17,7 +19,7 @@ NOTICED = 0.2
 AMENDED_A_DAY = 0.01
 """Of the wrong filings."""
 RENUMBERED, SPLIT = 30, 10
-"""Of the hundred commonest codes."""
+"""Of the codes."""
 
 
 class World:
@@ -25,6 +27,8 @@ class World:
         self.first, self.random = first, np.random.default_rng(seed)
         rulings = pl.read_csv(SETS["kcs-rulings"].train_file, infer_schema=False)
         rulings = rulings.filter(pl.col("code").is_in(list(hs_descriptions())))
+        self.codes = rulings["code"].value_counts().sort("count", "code", descending=True)["code"][:CODES]
+        rulings = rulings.filter(pl.col("code").is_in(self.codes.implode()))
         same = pl.col("text").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
         rulings = rulings.filter(same.is_first_distinct()).sample(GOODS, shuffle=True, seed=seed)
         self.goods = rulings.select("text", truth="code").with_row_index("goods")
@@ -32,6 +36,11 @@ class World:
         self.popularity = self.random.permutation(1 / np.arange(10, GOODS + 10))
         self.expired: list[str] = []
         self._split: set[int] = set()
+
+    def tariff(self) -> pl.DataFrame:
+        return self.codes.to_frame().with_columns(
+            description=pl.col("code").replace_strict(hs_descriptions())
+        )
 
     def archive(self) -> pl.DataFrame:
         """The years before, with labels that no model suggested."""
@@ -63,8 +72,7 @@ class World:
 
     def change_edition(self) -> pl.DataFrame:
         """A synthetic correlation table. A split code's goods are parted by their first letter."""
-        common = self.goods["truth"].value_counts().sort("count", "truth", descending=True)["truth"].head(100)
-        chosen, taken, links = self.random.permutation(common.to_list()), set(hs_descriptions()), []
+        chosen, taken, links = self.random.permutation(self.codes.to_list()), set(hs_descriptions()), []
         for number, code in enumerate(map(str, chosen[: RENUMBERED + SPLIT])):
             new = next(free for last in range(1, 100) if (free := f"{code[:4]}{last:02}") not in taken)
             taken.add(new)

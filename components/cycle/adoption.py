@@ -122,7 +122,9 @@ def _links(change: Change, before: Taxonomy) -> Links:
             f"Mend or remove such rows ({bad.height:,} in all)."
         )
     columns = [codes["code"].drop_nulls().unique() for codes in (old, new)]
-    fits, other_fits = (before.knows(codes).sum() / max(len(codes), 1) for codes in columns)
+    if any(codes.is_empty() for codes in columns):
+        raise InputError(f"{table.name} must have codes under both {change.old!r} and {change.new!r}.")
+    fits, other_fits = (before.knows(codes).sum() / len(codes) for codes in columns)
     if fits < max(other_fits, 0.5):
         raise InputError(
             f"The present tariff has {fits:.0%} of the codes in {change.old!r}, and {other_fits:.0%} of "

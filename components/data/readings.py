@@ -196,7 +196,8 @@ def read_reviews(table: Table, settings: Settings) -> Reading:
     read = reviews.from_table(table, settings.data.reviews)
     rows = pl.DataFrame({"row": table.row_numbers, "id": declaration_ids(table, settings.data)}).with_columns(
         *(pl.lit(None, pl.String).alias(name) for name in ("client", *_roles(settings))),
-        *read.drop("problem"),
+        tidy(read["review"]),
+        read["stars"],
         date=read_dates(table.problems.clear(len(table)), None)["date"],
         cancelled=False,
     )

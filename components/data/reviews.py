@@ -36,7 +36,7 @@ def from_table(table: Table, settings: ReviewSettings) -> pl.DataFrame:
         [pl.lit(table.column(name)) for name in settings.text], separator=" ", ignore_nulls=True
     )
     given = pl.lit(table.column(settings.stars) if settings.stars else None, pl.String).str.strip_chars()
-    stars = given.str.replace(",", ".").cast(pl.Float64, strict=False)
+    stars = given.str.normalize("NFKC").str.replace(",", ".").cast(pl.Float64, strict=False)
     rows = pl.select(review=text.str.strip_chars().replace("", None), stars=stars, given=given != "")
     problem = pl.coalesce(
         pl.when(pl.col("review").is_null()).then(pl.lit("has no text")),

@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 
 from ..data.editions import carried, expired
+from ..data.examples import HASHES, labelled, model_rows
 from ..data.photos import locate, photo_folders
 from ..data.readings import read_rows
-from ..data.rows import HASHES, Deliveries, labelled, model_rows
+from ..data.rows import Deliveries
 from ..data.tables import read_table
 from ..errors import InputError
 from ..files import hash_file

@@ -32,12 +32,13 @@ class Settled:
     def of(cls, corrections: pl.DataFrame, undecided: pl.DataFrame) -> Self:
         """The latest file to correct some goods wins. Where it disagrees with itself, the conflict is open.
 
-        `undecided` are rows with open labels. They count only for goods that nobody has corrected.
+        `undecided` are the rows with open labels. They count only for goods that nobody has settled since.
         """
         place = pl.format("{}:{}", pl.col("batch").cast(pl.String), "row")
+        decided = corrections.filter(~pl.col("label").is_in(undecided["label"].unique().implode()))
         rows = pl.concat(
             [
-                corrections.select("text", "label", settled_by=place, since=arrival),
+                decided.select("text", "label", settled_by=place, since=arrival),
                 undecided.select(
                     "text", "label", settled_by=pl.lit(None, pl.String), since=pl.lit(-1, pl.Int64)
                 ),

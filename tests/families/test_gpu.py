@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
+from douane.components.families import find_family
 from douane.components.families.certificate_ocr import CertificateOcr
 from douane.components.families.hft_bert import HftBert, HftBertSettings
 from douane.components.families.hft_cnn import HftCnn, HftCnnSettings
@@ -23,6 +24,7 @@ from tests.families.goods import (
     reloaded,
     tiny_encoder,
 )
+from tests.families.test_contract import SMALL, TASKS
 from tests.tiny_vision import save_tiny_vit
 from tests.training.lessons import PLAN, Halves, prune
 
@@ -75,6 +77,18 @@ def test_certificate_ocr_learns_a_new_spelling(tmp_path):
     model = CertificateOcr.fit(dataset_of(rows[:110], rows[110:130]), settings, on_gpu(tmp_path, task="read"))
 
     assert share_right(model.predict(rows[130:]).texts, rows[130:]) > 0.85
+
+
+@pytest.mark.parametrize("name", ["cross-encoder", "capsule-bigru", "g-caps", "cnn-bigru-crf", "ugc-fusion"])
+def test_the_other_networks_learn(name, tmp_path):
+    family = find_family(name)
+    dataset, unseen = TASKS[family.tasks[0]]
+
+    model = family.fit(
+        dataset, family.Settings(**SMALL[name](tmp_path)), on_gpu(tmp_path, task=family.tasks[0])
+    )
+
+    assert accuracy(reloaded(model, tmp_path / "model"), unseen) > 0.9
 
 
 def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):
