@@ -1,6 +1,6 @@
 """The fusion paper's comparisons, cross-validated. Each fold's features are read once, and shared by all.
 
-python -m benchmarks.ugc_paper [--sets NAME ...]
+python -m benchmarks.ugc_paper [--sets NAME ...] [--no-transformer]
 """
 
 import argparse
@@ -24,7 +24,9 @@ from douane.components.families.ugc_fusion.training import Study
 OURS = "`ugc-fusion`"
 
 
-def answers(dataset: Dataset, test: pl.DataFrame, context: Context) -> Iterator[tuple[str, ugc_peers.Labels]]:
+def answers(
+    dataset: Dataset, test: pl.DataFrame, context: Context, transformer: bool
+) -> Iterator[tuple[str, ugc_peers.Labels]]:
     study = Study(dataset, UgcFusion.Settings(), context)
     sources = list(study.features)
     tested, labels = study.senses.features(test, sources), study.level.targets(study.train)
@@ -50,7 +52,7 @@ def answers(dataset: Dataset, test: pl.DataFrame, context: Context) -> Iterator[
     yield "Concatenation", ugc_peers.concatenation(study.features, labels, tested)
     pair = {source: study.features[source] for source in (sources[0], sources[-1])}
     yield "Compact bilinear pooling", ugc_peers.compact_bilinear(pair, labels, tested)
-    if "image" in sources:
+    if transformer and "image" in sources:
         texts = [*study.train["text"], *test["text"]]
         yield (
             "Joint transformer",
@@ -68,6 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--cache", type=Path, help="keep the photos' features here")
+    parser.add_argument("--no-transformer", action="store_true", help="it takes most of the time")
     options = parser.parse_args()
     for name in options.sets:
         given, groups = defaultdict(list), []
@@ -75,7 +78,7 @@ def main() -> None:
             for dataset, test in folds(SETS[name]()):
                 context = Context(Path(tempfile.mkdtemp(dir=folder)), options.cache or Path(folder))
                 groups += test["group"].to_list()
-                for model, labels in answers(dataset, test, context):
+                for model, labels in answers(dataset, test, context, not options.no_transformer):
                     given[model] += list(labels)
         truth, groups = np.array(given.pop("truth")), np.array(groups, np.uint64)
         right = {model: (labels == truth).astype(float) for model, labels in given.items()}

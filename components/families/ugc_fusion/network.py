@@ -41,13 +41,17 @@ class Branch(torch.nn.Module):
 
 
 class Fusion(torch.nn.Module):
+    trust: torch.Tensor
+    """A weight for each source. Training does without, since there every source knows its rows by heart."""
+
     def __init__(self, examples: Features, classes: int, settings: UgcFusionSettings) -> None:
         super().__init__()
         self.sizes = [features.shape[1] for features in examples.values()]
         self.branches = torch.nn.ModuleList(
             Branch(features, settings.width, settings.dropout) for features in examples.values()
         )
-        self.head = torch.nn.Linear(len(examples) * settings.width, classes)
+        self.head = torch.nn.Linear(len(examples) * settings.width, classes, bias=False)
+        self.register_buffer("trust", torch.ones(len(examples)))
 
     def parts(self, features: torch.Tensor) -> torch.Tensor:
         """Rows x sources x width."""
@@ -56,8 +60,24 @@ class Fusion(torch.nn.Module):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         """The logits, and then the vector."""
-        vector = self.parts(features).flatten(1)
+        vector = (self.parts(features) * self.trust[:, None]).flatten(1)
         return torch.cat([self.head(vector), vector], dim=1)
+
+    @torch.no_grad()
+    def deserved_trust(self, features: NDArray[np.float32], targets: NDArray[np.int64]) -> torch.Tensor:
+        """The likeliest weights, for rows that it has not learned. Few rows leave them near 1."""
+        from scipy.optimize import minimize
+        from scipy.special import log_softmax
+
+        parts = self.parts(torch.tensor(features))
+        logits = torch.einsum("rsw,csw->rcs", parts, self.head.weight.unflatten(1, parts.shape[1:])).numpy()
+
+        def loss(trust: NDArray[np.float64]) -> float:
+            likelihood = log_softmax(logits @ trust, axis=1)[np.arange(len(targets)), targets].sum()
+            return float(((trust - 1) ** 2).sum() - likelihood)
+
+        start = np.ones(len(self.sizes))
+        return torch.tensor(minimize(loss, start, bounds=[(0.05, None)] * len(start)).x, dtype=torch.float32)
 
 
 class FusionLesson(Lesson):
@@ -106,10 +126,9 @@ class FusionLesson(Lesson):
         rows = np.arange(self.training_rows, len(self.targets))
         if not len(rows):
             return None
+        classes = self.fusion.head.out_features
         batches = np.split(rows, range(VALIDATION_BATCH, len(rows), VALIDATION_BATCH))
-        logits = torch.cat(
-            [self.fusion.head(self.fusion.parts(self._features(batch)).flatten(1)) for batch in batches]
-        )
+        logits = torch.cat([self.fusion(self._features(batch))[:, :classes] for batch in batches])
         return float(np.mean(logits.argmax(dim=1).cpu().numpy() == self.targets[rows]))
 
     def _features(self, rows: NDArray[np.int64]) -> torch.Tensor:

@@ -21,7 +21,7 @@ class UgcFusionSettings(FamilySettings):
     local_frames: int = Field(3, ge=1)
     global_frames: int = Field(2, ge=1)
     topics: int = Field(5, ge=1, le=100)
-    topic_words: int = Field(8, ge=1)
+    topic_words: int = Field(60, ge=1)
     """Of a product's reviews, for each topic and sentiment."""
     width: int = Field(256, ge=2)
     """Of each source's features."""

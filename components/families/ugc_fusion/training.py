@@ -18,7 +18,7 @@ from ...features.vision import CachedVision, Vision
 from ...features.vision_export import load_vision
 from ...files import hash_file, hash_folder, hash_value, replacing
 from ...training.decisions import Decisions
-from ...training.levels import VALIDATION_ROWS, levels_of
+from ...training.levels import VALIDATION_ROWS, levels_of, with_share
 from ...training.runner import Plan, train
 from ...training.word_tables import starting_vectors
 from ..base import Context, Dataset, Provenance
@@ -123,38 +123,58 @@ class Study:
         return np.array([self.keyframes(path)["features"].mean(axis=0) for path in paths], np.float32)
 
     def teach(self, settings: UgcFusionSettings) -> tuple[Card, Senses, bytes]:
-        context, rows = self.context, len(self.train)
-        features: Features = {
-            name: table for name, table in self.features.items() if name in settings.sources
-        }
-        torch.manual_seed(context.seed)
-        fusion = Fusion(
-            {name: table[:rows] for name, table in features.items()}, len(self.level.classes), settings
-        )
+        context = replace(self.context, deadline=self.context.deadline - EXPORT_SECONDS)
+        features = {name: table for name, table in self.features.items() if name in settings.sources}
         pixels = self._pixels(features) if settings.train_vision else {}
         eyes = load_vision(fetch(settings.vision)) if pixels else None
-        lesson = FusionLesson(
-            fusion, features, self.level.targets(self.rows), rows, settings.pearson, eyes, pixels
+        trust = self._trust(features, settings, with_share(context, 0.1 if eyes else 0.4))
+        fusion = self._fusion(features, len(self.train), settings)
+        fusion.trust = trust
+        targets = self.level.targets(self.rows)
+        lesson = FusionLesson(fusion, features, targets, len(self.train), settings.pearson, eyes, pixels)
+        self._train("fusion", lesson, settings, context)
+        card = Card(
+            classes=self.level.classes,
+            provenance=Provenance(pretrained=self.pretrained, steps=self.decisions.steps),
+            sources=list(features),
         )
+        senses = replace(self.senses, tuned=Vision(*eyes.export()) if eyes else None)
+        return card, senses, export(fusion, torch.zeros(2, sum(fusion.sizes)))
+
+    def _trust(self, features: Features, settings: UgcFusionSettings, context: Context) -> torch.Tensor:
+        """From a rehearsal, which keeps a quarter of the training products back."""
+        kept_back = (self.train["group"].rank("dense") % 4 == 0).to_numpy()
+        order, learned = np.argsort(kept_back, kind="stable"), int((~kept_back).sum())
+        features = {name: table[order] for name, table in features.items()}
+        if len(features) == 1 or any(np.isnan(table[:learned]).all() for table in features.values()):
+            return torch.ones(len(features))
+        fusion, targets = self._fusion(features, learned, settings), self.level.targets(self.train)[order]
+        lesson = FusionLesson(fusion, features, targets[:learned], learned, settings.pearson)
+        self._train("rehearsal", lesson, settings, replace(context, progress=lambda share: None))
+        tested = slice(learned, learned + VALIDATION_ROWS)
+        return fusion.deserved_trust(
+            np.hstack([table[tested] for table in features.values()]), targets[tested]
+        )
+
+    def _fusion(self, features: Features, rows: int, settings: UgcFusionSettings) -> Fusion:
+        torch.manual_seed(self.context.seed)
+        return Fusion(
+            {name: table[:rows] for name, table in features.items()}, len(self.level.classes), settings
+        )
+
+    def _train(self, name: str, lesson: FusionLesson, settings: UgcFusionSettings, context: Context) -> None:
         plan = Plan(
-            "fusion",
-            rows=rows,
+            name,
+            rows=lesson.training_rows,
             epochs=settings.epochs,
-            batch_size=min(16 if eyes else 128, rows // FEWEST_STEPS + 1),
+            batch_size=min(16 if lesson.eyes else 128, lesson.training_rows // FEWEST_STEPS + 1),
             learning_rate=settings.learning_rate,
             learning_rates={"eyes.": 2e-5},
             weight_decay=0.1,
             checks=2,
             bf16=False,
         )
-        outcome = train(lesson, plan, replace(context, deadline=context.deadline - EXPORT_SECONDS))
-        card = Card(
-            classes=self.level.classes,
-            provenance=Provenance(pretrained=self.pretrained, steps=self.decisions.steps | outcome.steps),
-            sources=list(features),
-        )
-        senses = replace(self.senses, tuned=Vision(*eyes.export()) if eyes else None)
-        return card, senses, export(fusion, torch.zeros(2, sum(fusion.sizes)))
+        self.decisions.steps |= train(lesson, plan, context).steps
 
     def _pixels(self, features: Features) -> dict[str, Callable[[int], Any]]:
         side = self.senses.vision.side if self.senses.vision else 0

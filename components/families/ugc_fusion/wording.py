@@ -20,6 +20,9 @@ MOST_REVIEWS = 200
 MOST_LDA_REVIEWS = 2000
 """Of each sentiment."""
 
+MOST_RARITY = 3
+"""The rarest words of reviews are mostly misspelt, and say no more than the merely uncommon."""
+
 _segment = Segmenter()
 
 
@@ -94,7 +97,9 @@ class Wording:
             product, sentiment = divmod(int(owner), len(SENTIMENTS))
             span = slice(*counts.indptr[owner : owner + 2])
             words = counts.indices[span]
-            scores = (counts.data[span] * self.rarity[1, words])[:, None] * self.topics[sentiment, words]
+            scores = (counts.data[span] * self.rarity[1, words].clip(max=MOST_RARITY))[:, None] * self.topics[
+                sentiment, words
+            ]
             best = np.argsort(-scores, axis=0, kind="stable")[: self.topic_words]
             yield product, sentiment, words[best], np.take_along_axis(scores, best, axis=0)
 
