@@ -9,6 +9,7 @@ from ..audit.records import Screening, Version
 from ..data.origins import CONFIRMED, ECHO, FILED, can_score, judged, origin
 from ..data.partition import as_dataset
 from ..data.rows import SUSPECTS, Deliveries
+from ..data.split import in_holdout
 from ..evaluation.contradictions import Suspicion, noise, suspect
 from ..evaluation.drift import drift
 from ..evaluation.metrics import metrics, score
@@ -51,8 +52,9 @@ class _Champion:
     def __init__(self, deliveries: Deliveries, version: Version) -> None:
         self.version = version
         self.model = load_model(deliveries.workspace, version)
-        behind = Deliveries.behind(deliveries.workspace, deliveries.history, version)
-        self.trained, self.earlier = behind.trained(version.cutoff), deliveries.in_force(echoes_too=True)
+        learned = deliveries.in_force(deliveries.history.snapshot_of(version))
+        self.trained = learned.filter(~in_holdout(version.cutoff))
+        self.earlier = deliveries.in_force(echoes_too=True)
 
     def score(self, rows: pl.DataFrame) -> pl.DataFrame:
         return score(self.model, rows)

@@ -2,11 +2,11 @@
 
 import json
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -23,6 +23,7 @@ from .photos import locate, photo_folders
 from .readers.limits import check_limit
 from .readings import (
     FORMAT,
+    TYPED,
     Reading,
     needed_columns,
     read_reviews,
@@ -292,6 +293,21 @@ def _reviews_again(workspace: Workspace, original: Path) -> Reading:
             f"The earlier batch {original.name} holds reviews. Keep `reviews` under [data] in douane.toml."
         )
     return read_reviews(read_table(original, review_columns(settings.data)), settings)
+
+
+def scan_batches(workspace: Workspace, batches: Sequence[Batch], further: Mapping[str, Any]) -> pl.LazyFrame:
+    """The typed rows of many batches at once, each with its `batch`. A column that one lacks is empty."""
+    folders = [check_folder(workspace.reading_folder(batch), batch.reading_sha256) for batch in batches]
+    files, names = [str(folder / "rows.parquet") for folder in folders], [batch.batch for batch in batches]
+    rows = pl.scan_parquet(
+        files,
+        glob=False,
+        schema={**TYPED, **further},
+        extra_columns="ignore",
+        missing_columns="insert",
+        include_file_paths="batch",
+    )
+    return rows.with_columns(pl.col("batch").replace_strict(files, names, return_dtype=pl.Enum(names)))
 
 
 def typed_rows(workspace: Workspace, batch: Batch) -> pl.DataFrame:

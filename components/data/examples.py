@@ -20,7 +20,6 @@ def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
     If the model takes them, also `clip`, which stands for a video as `photo` does, and `remarks`, the cell
     with its reviews.
     """
-    typed = typed.clear() if "review" in typed else typed
     texts = [pl.col(f"text:{name}") for name in model.text]
     levels = [pl.col(role) for role in label_roles(model)]
     return typed.select(

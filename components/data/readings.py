@@ -17,12 +17,19 @@ from ..tasks.match import read_verdicts
 from ..workspace import Workspace
 from . import reviews
 from .codes import read_codes
-from .dates import read_dates
+from .dates import MOMENT, read_dates
 from .editions import tariff_of
 from .tables import Table
 from .taxonomy import Taxonomy
 
 FORMAT = 1
+TYPED = {
+    "row": pl.Int64,
+    "date": MOMENT,
+    "stars": pl.Float64,
+    **dict.fromkeys(["cancelled", "checked"], pl.Boolean),
+    **dict.fromkeys(["id", "client", "review", "prediction_id"], pl.String),
+}
 ID_SEPARATOR = "|"
 NO_VERDICT = "has a label that is neither 1 (the same goods) nor 0"
 

@@ -8,22 +8,20 @@ from typing import Self
 import polars as pl
 
 from ..audit.history import History
-from ..audit.records import Batch, Edition, Version
+from ..audit.records import Edition, Version
 from ..files import check_folder
 from ..settings import ModelSettings
 from ..tasks import TASKS
 from ..workspace import Workspace
 from . import origins, reviews
-from .batches import typed_rows
+from .batches import scan_batches
 from .editions import in_effect, tariff_of
 from .examples import HASHES, IS_OPEN, labelled, model_rows
-from .readings import taxonomy_of
+from .readings import input_roles, label_roles, taxonomy_of
 from .split import in_holdout
 from .taxonomy import Taxonomy
 
 SUSPECTS = "suspects.parquet"
-SUGGESTED = pl.Schema({"checked": pl.Boolean(), "prediction_id": pl.String(), "answered": pl.List(pl.String)})
-REVIEW_ROWS = {"row": pl.Int64, "id": pl.String, "review": pl.String, "stars": pl.Float64}
 
 
 class Deliveries:
@@ -66,39 +64,38 @@ class Deliveries:
         return cls(workspace, history.seen_by(version), version.model, settings, version.edition)
 
     @cached_property
+    def _typed(self) -> pl.LazyFrame:
+        roles = dict.fromkeys([*input_roles(self.model), *label_roles(self.model)], pl.String)
+        further = {f"answered:{self.name}": pl.List(pl.String), **roles}
+        return scan_batches(self.workspace, list(self.history.batches.values()), further)
+
+    @cached_property
     def rows(self) -> pl.DataFrame:
-        batches = pl.Enum(list(self.history.batches))
-        rows = pl.concat(
-            self._read(batch).with_columns(batch=pl.lit(name, batches))
-            for name, batch in self.history.batches.items()
+        typed = self._typed.filter(pl.col("review").is_null()).collect()
+        rows = model_rows(typed, self.model).with_columns(typed["checked"])
+        content = rows.drop("row", "id", "date", "client").hash_rows()
+        rows = rows.with_columns(
+            typed["batch"], typed["prediction_id"], answered=typed[f"answered:{self.name}"], content=content
         )
         # Within one file, equal rows without ids are so many declarations; in the next file, repeats.
         occurrence = pl.when(pl.col("id").is_null()).then(pl.int_range(pl.len()).over("batch", "content"))
         return (
-            rows.with_columns(
-                content=pl.struct(
-                    pl.exclude("row", "id", "date", "client", "batch", "answered", "prediction_id")
-                ).hash()
+            rows.with_columns(occurrence=occurrence if rows["id"].has_nulls() else 0)
+            .with_columns(
+                revision=pl.struct("id", "content", pl.col("occurrence").cast(pl.Int64).fill_null(0)).hash()
             )
-            .with_columns(occurrence=occurrence)
-            .with_columns(revision=pl.struct("id", "content", "occurrence").hash())
             .with_columns(key=pl.when(pl.col("id").is_null()).then("revision").otherwise(pl.col("id").hash()))
             .drop("content", "occurrence")
         )
 
-    def _read(self, batch: Batch) -> pl.DataFrame:
-        typed = typed_rows(self.workspace, batch)
-        rows = model_rows(typed, self.model)
-        stored = {"checked": "checked", "prediction_id": "prediction_id", "answered": f"answered:{self.name}"}
-        return rows.with_columns(
-            (typed[column] if column in typed else pl.lit(None, SUGGESTED[name])).alias(name)
-            for name, column in stored.items()
-        )
+    @cached_property
+    def _firsts(self) -> pl.DataFrame:
+        return self.rows.filter(pl.col("revision").is_first_distinct())
 
     @cached_property
     def _revisions(self) -> pl.DataFrame:
         """A revision is judged as it was first delivered. An answer that came later did not suggest it."""
-        first = origins.judged(self.rows.unique("revision", keep="first"), self.history, self.editions)
+        first = origins.judged(self._firsts, self.history, self.editions)
         return first.select("revision", "target", "origin", first=origins.arrival)
 
     def of(self, batches: Collection[str]) -> pl.DataFrame:
@@ -113,7 +110,7 @@ class Deliveries:
         ]
         blocked = [self.rows.clear()]
         if whole:
-            blocked.append(self.rows.unique("revision", keep="first").filter(pl.col("batch").is_in(whole)))
+            blocked.append(self._firsts.filter(pl.col("batch").is_in(whole)))
         for batch, hold in holds.items():
             if hold.suspects_sha256:
                 folder = check_folder(self.workspace.screening_folder(self.name, batch), hold.suspects_sha256)
@@ -122,7 +119,16 @@ class Deliveries:
         return pl.concat(blocked).select("revision")
 
     def _allowed(self, batches: Collection[str]) -> pl.DataFrame:
-        rows = self.of(batches).join(self._blocked(), on="revision", how="anti", maintain_order="left")
+        """Of a row that one export after another repeats, only the first and the last delivery matter."""
+        rows = self.of(batches)
+        light = rows.select("key", "revision", "date").with_row_index().sort("key", maintain_order=True)
+        differs = (
+            pl.col(name).ne_missing(pl.col(name).shift(step))
+            for name in ("revision", "date")
+            for step in (1, -1)
+        )
+        rows = rows[light.filter(pl.any_horizontal(differs))["index"].sort()]
+        rows = rows.join(self._blocked(), on="revision", how="anti", maintain_order="left")
         return rows.drop("target", "answered").join(self._revisions, on="revision", maintain_order="left")
 
     def _in_order(self, batches: Collection[str]) -> pl.DataFrame:
@@ -156,7 +162,7 @@ class Deliveries:
 
     def new_in(self, batches: Collection[str]) -> pl.DataFrame:
         """The rows that some batches add to the snapshot, each under the first batch that has it."""
-        known = self.of(snapshot := self.history.snapshot(self.name))
+        known = self.of(snapshot := self.history.snapshot(self.name)).select("revision").unique()
         rows = origins.touched(self._allowed(batches)).join(
             known, on="revision", how="anti", maintain_order="left"
         )
@@ -168,16 +174,8 @@ class Deliveries:
 
     @cached_property
     def _reviews(self) -> pl.DataFrame:
-        batches = self.history.batches
-        tables = {name: typed_rows(self.workspace, batch) for name, batch in batches.items()}
-        parts = [
-            typed.select(*REVIEW_ROWS, batch=pl.lit(name))
-            for name, typed in tables.items()
-            if "review" in typed
-        ]
-        rows = pl.concat([pl.Schema({**REVIEW_ROWS, "batch": pl.String}).to_frame(), *parts])
-        rows = rows.unique(["id", "review", "stars"], keep="first", maintain_order=True)
-        return rows.with_columns(pl.col("batch").cast(pl.Enum(list(batches))))
+        rows = self._typed.select("batch", "row", "id", "review", "stars").drop_nulls("review").collect()
+        return rows.unique(["id", "review", "stars"], keep="first", maintain_order=True)
 
     def _ready(self, rows: pl.DataFrame, batches: Collection[str]) -> pl.DataFrame:
         rows = rows.filter(~pl.col("cancelled"))
