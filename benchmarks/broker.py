@@ -29,7 +29,7 @@ from douane.flows.runs import sole_run
 
 UNSURE, SAMPLE = 10, 8
 """What the officer gets through in a day."""
-NEW_ROWS = 80
+NEW_ROWS = 30
 """An unattended retrain waits for this many."""
 
 
@@ -72,9 +72,10 @@ class Broker:
         self.answers.append(answers.with_columns(day=day, filed=filings["code"]))
         self.filed = pl.concat([world.amended(self.filed), filings]) if day else filings
 
-        review.write_workbook(
-            Store(self.root), "code", asked, self.folder / "review.csv", UNSURE, SAMPLE, self.seed + day
-        )
+        with contextlib.redirect_stderr(io.StringIO()):
+            review.write_workbook(
+                Store(self.root), "code", asked, self.folder / "review.csv", UNSURE, SAMPLE, self.seed + day
+            )
         sheet = pl.read_csv(self.folder / "review.csv", infer_schema=False)
         known = sheet.select("id").join(declared, on="id", maintain_order="left")
         for goods in known.filter(known["truth"] != sheet["code"])["goods"]:

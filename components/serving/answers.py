@@ -41,6 +41,14 @@ def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFr
     return pl.select(column.alias(name) for name, column in columns.items())
 
 
+def trial_row() -> pl.DataFrame:
+    """One that any model takes."""
+    nothing = pl.Series([None], dtype=pl.String)
+    return pl.DataFrame(
+        {"text": ["warm up"], **dict.fromkeys(FILES, nothing), "reviews": reviews.from_cells(nothing)}
+    )
+
+
 class InputFile:
     """A file to be answered, with the photos, videos and reviews that go with it."""
 
@@ -87,9 +95,7 @@ class Answerer:
 
     def warm_up(self) -> None:
         """The first answer loads and compiles, which no caller should wait for."""
-        nothing = pl.Series([None], dtype=pl.String)
-        sources = {**dict.fromkeys(FILES, nothing), "reviews": reviews.from_cells(nothing)}
-        self.answer(pl.DataFrame({"text": ["warm up"], **sources}))
+        self.answer(trial_row())
 
     @cached_property
     def paths(self) -> dict[str, list[str]]:

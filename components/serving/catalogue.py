@@ -23,7 +23,7 @@ from ..progress import step
 from ..settings import FILES
 from ..tasks.match import SAME
 from ..workspace import Workspace
-from .answers import InputFile, load_model
+from .answers import InputFile, load_model, trial_row
 from .model import Model
 from .predict import beside, refuse_overwriting
 from .vectors import vectors_of
@@ -131,6 +131,7 @@ class _Neighbours:
     def __init__(self, workspace: Workspace, champion: Version, model: Model, question: Question) -> None:
         if question.text or question.catalogue_text:
             raise InputError("--text and --catalogue-text are for a model of the task match.")
+        vectors_of(model, trial_row())  # A champion without vectors is refused before any file is read.
         self.workspace, self.champion, self.model, self.top = workspace, champion, model, question.top
         self.file, self.catalogue = (
             InputFile(workspace, model.manifest.inputs, path, question.reviews)

@@ -9,6 +9,7 @@ from douane.components.audit.records import Screening, Version, Withdrawal
 from douane.components.cycle.plan import Plan
 from douane.components.data import split
 from douane.components.data.batches import ingest
+from douane.components.files import hash_folder
 from tests.site import Site, declarations
 
 PRODUCTS = [
@@ -137,7 +138,11 @@ def test_cumulative_dumps_train_the_same_model_as_the_last_alone(trained_once, s
     site.retrain()
 
     ours, theirs = (place.workspace.history().champion("code") for place in (site, trained_once))
-    assert (ours.fingerprint, ours.model_sha256) == (theirs.fingerprint, theirs.model_sha256)
+    assert ours.fingerprint == theirs.fingerprint
+    # Only the dumps show that some rows were amended.
+    folders = [place.workspace.version_folder("code", 1) / "model" for place in (site, trained_once)]
+    (folders[0] / "settled.json").unlink()
+    assert hash_folder(folders[0]) == hash_folder(folders[1])
 
 
 def test_the_latest_revision_wins_by_its_date_and_a_cancellation_removes(tmp_path):
