@@ -282,6 +282,20 @@ class Settings(Section):
     operations: OperationsSettings = Field(default_factory=OperationsSettings)
     models: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], ModelSettings] = Field(min_length=1)
 
+    @model_validator(mode="after")
+    def _reviews_can_be_told_apart(self) -> Self:
+        texts = {name.casefold() for model in self.models.values() for name in model.text}
+        if (
+            (reviews := self.data.reviews)
+            and not reviews.stars
+            and texts >= set(map(str.casefold, reviews.text))
+        ):
+            raise InputError(
+                "A products' file that lacks its label would pass for reviews, which have no column of "
+                "their own. Name their `stars`, or rename their text's column."
+            )
+        return self
+
     @classmethod
     def parse(cls, text: str, source: str = "douane.toml") -> Self:
         try:

@@ -97,6 +97,13 @@ def test_vectors_are_written_and_find_similar_products(shop, unseen):
     np.testing.assert_allclose(found["similarity"][:-1], cosines, atol=1e-3)
 
 
+def test_reviews_must_have_a_column_of_their_own(site):
+    table, reviews = products(site.files, 3)
+    files = "--from", site.file(table), "--reviews", site.file(reviews, "reviews.csv")
+
+    assert "pass for reviews" in site.refusal("init", site.root, *files, *INPUTS, "--review-text", "text")
+
+
 def test_a_champion_without_vectors_says_what_would_have_them(trained_once):
     file = trained_once.file(pl.DataFrame({"text": ["tea"]}))
 

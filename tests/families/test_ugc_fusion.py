@@ -106,7 +106,7 @@ def test_the_pearson_term_keeps_reviews_and_attributes_apart(dataset, settings, 
 
 
 def test_the_vision_network_can_be_trained_with_the_rest(dataset, settings, rows, tmp_path):
-    settings = settings.model_copy(update={"sources": ["image", "video"], "train_vision": True, "epochs": 3})
+    settings = settings.model_copy(update={"sources": ["image", "video"], "train_vision": True, "epochs": 10})
 
     model = reloaded(UgcFusion.fit(dataset, settings, context_in(tmp_path)), tmp_path / "model")
 

@@ -64,6 +64,7 @@ def test_the_decision_comes_first_and_the_figures_are_the_records(reported):
         "Held: a person must approve or reject version 2",
         "Champion against challenger",
         "How much of the answer is right",
+        "In service",
         "Leaderboard",
         "The search for settings",
         "The mistakes that matter most",
