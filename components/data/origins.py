@@ -87,9 +87,9 @@ def corrections(rows: pl.DataFrame) -> pl.DataFrame:
     changes = rows.filter(pl.col("revision").ne_missing(pl.col("revision").shift()).over("key"))
     amended = (pl.col("target").n_unique().over("key", "text") > 1) & (origin != ECHO)
     changes = changes.filter(pl.col("target").is_not_null() | pl.col("cancelled"))
-    latest = changes.with_columns(settled=amended | (origin == CONFIRMED)).unique(
-        "key", keep="last", maintain_order=True
-    )
+    # The export may catch up with a check, and must not unsettle it by agreeing.
+    confirmed = (origin == CONFIRMED).any().over("key", "text", "target")
+    latest = changes.with_columns(settled=amended | confirmed).unique("key", keep="last", maintain_order=True)
     return latest.filter("settled", ~pl.col("cancelled")).drop("settled")
 
 

@@ -127,11 +127,14 @@ def test_a_best_seller_in_the_holdout_is_right_after_one_correction(trained):
     assert pl.read_excel(out)["id"][int(row) - 2] == "A"
     assert trained.model()["metrics"]["accuracy"] < 1, "The gate scores the model without the table."
 
+    trained.deliver(sales[:1].with_columns(code=pl.lit(COFFEE)), "caught-up.csv")
+    assert answer()["predicted"] == COFFEE
+
     corrected(trained, out, {"B": SHOES, "C": TEA}.get, "second.xlsx")
     conflict = answer()
     assert (conflict["status"], conflict["candidates"]) == ("review", f"{TEA} | {SHOES}")
 
     trained.deliver(sales[:1].with_columns(code=pl.lit("020311")), "amended.csv")
-    assert (answer()["predicted"], trained("audit", "reproduce", "code@4")["reproduced"]) == ("020311", True)
+    assert (answer()["predicted"], trained("audit", "reproduce", "code@5")["reproduced"]) == ("020311", True)
     repeats = trained("evaluate", trained.file(sales.with_columns(code=pl.lit("020311"))))["repeats"]
     assert (repeats["repeat_rows"], repeats["repeat_accuracy"], repeats["new_goods_rows"]) == (3, 1, 0)
