@@ -13,8 +13,7 @@ from douane.components.settings import GateSettings
 
 DUELS, CHAINS, CHAIN_LENGTH = 2000, 400, 50
 CONDITIONS = Conditions(settings=GateSettings(), rows_per_second=1e5, megabytes=10)
-Rule = Callable[[pl.DataFrame, bool], str]
-"""Takes the outcomes, and whether the champion has outlasted a challenger."""
+Rule = Callable[[pl.DataFrame], str]
 
 
 class World:
@@ -40,23 +39,20 @@ class World:
         return self.draw.random(len(chance)) < chance
 
 
-def gate(outcomes: pl.DataFrame, after_rejection: bool) -> str:
-    verdict = decide(outcomes, CONDITIONS.model_copy(update={"after_rejection": after_rejection}))
+def gate(outcomes: pl.DataFrame) -> str:
+    verdict = decide(outcomes, CONDITIONS)
     return "harm" if verdict.decision == "held" and len(verdict.comparisons) > 2 else verdict.decision
 
 
-def higher_metric(outcomes: pl.DataFrame, after_rejection: bool) -> str:
+def higher_metric(outcomes: pl.DataFrame) -> str:
     return "promoted" if outcomes["challenger"].sum() > outcomes["champion"].sum() else "rejected"
 
 
-def duels(rule: Rule, rows: int, points: float, after_rejection: bool = False) -> np.ndarray:
+def duels(rule: Rule, rows: int, points: float) -> np.ndarray:
     draw = np.random.default_rng(0)
     worlds = (World(rows, draw) for _ in range(DUELS))
     return np.array(
-        [
-            rule(w.rows.with_columns(champion=w.model(), challenger=w.model(points)), after_rejection)
-            for w in worlds
-        ]
+        [rule(w.rows.with_columns(champion=w.model(), challenger=w.model(points))) for w in worlds]
     )
 
 
@@ -68,16 +64,13 @@ def chain(rule: Rule, rows: int, seed: int, same_rows: bool) -> float:
     """
     world = World(rows, np.random.default_rng(seed))
     levels, rivals = {"champion": 0.0}, {"champion": world.model()}
-    after_rejection = False
     for _ in range(CHAIN_LENGTH):
         if not same_rows:
             rivals = {role: world.model(level) for role, level in levels.items()}
         level = levels["champion"] - 0.3
         challenger = world.model(level)
         outcomes = world.rows.with_columns(challenger=challenger, **rivals)
-        decision = rule(outcomes, after_rejection)
-        after_rejection = decision == "rejected" or (after_rejection and decision != "promoted")
-        if decision == "promoted":
+        if rule(outcomes) == "promoted":
             best = best_rival(outcomes)
             levels = {"champion": level, "best_earlier": levels[best]}
             rivals = {"champion": challenger, "best_earlier": rivals[best]}
@@ -94,8 +87,6 @@ def figures(rule: Rule, rows: int) -> dict[str, float]:
         "2 points worse, promoted": np.mean(duels(rule, rows, -2) == "promoted"),
         "2 points better, promoted": np.mean(duels(rule, rows, 2) == "promoted"),
         "Equal, promoted": np.mean(equal == "promoted"),
-        "2 points worse, promoted after a rejection": np.mean(duels(rule, rows, -2, True) == "promoted"),
-        "Equal, promoted after a rejection": np.mean(duels(rule, rows, 0, True) == "promoted"),
         "Equal, held by the class checks": np.mean(equal == "harm"),
         "Equal, held for too few rows": np.mean(equal == "held"),
         "Chains that lose over 1.5 points, same rows": sinking(rule, rows, same_rows=True),

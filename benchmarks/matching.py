@@ -1,6 +1,6 @@
 """The task `match` through `init`, `retrain` and `evaluate`, with default settings.
 
-python -m benchmarks.matching [--sets NAME ...]
+python -m benchmarks.matching [--sets NAME ...] [--family NAME]
 """
 
 import argparse
@@ -20,10 +20,13 @@ SETS = {
 MATCH = ["--task", "match", "--left", "left", "--right", "right", "--label", "label"]
 
 
-def measure(name: str, folder: Path) -> Record:
+def measure(name: str, folder: Path, family: str | None) -> Record:
     [train] = (DATA / SETS[name]).glob("train.csv*")
     workspace = Workspace(folder / name, ["--from", str(train), *MATCH])
-    [outcome], seconds = workspace.run("retrain"), workspace.seconds
+    [outcome], seconds = (
+        workspace.run("retrain", *(["--family", family] if family else [])),
+        workspace.seconds,
+    )
     result = workspace.run("evaluate", train.with_name("test.csv"))
     metrics, drifted = result["metrics"], ", ".join(result["drifted"]) or None
     shown = {
@@ -39,9 +42,10 @@ def measure(name: str, folder: Path) -> Record:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS)[:3])
+    parser.add_argument("--family")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        report([measure(name, Path(folder)) for name in options.sets], "matching")
+        report([measure(name, Path(folder), options.family) for name in options.sets], "matching")
 
 
 if __name__ == "__main__":

@@ -69,10 +69,6 @@ class Challenger:
                 rows_per_second=self.rows_per_second,
                 megabytes=round(megabytes(self.draft / "model"), 3),
                 after_rollback=plan.state.needs_approval,
-                after_rejection=any(
-                    tried.decision == "rejected" and tried.fingerprint != plan.fingerprint
-                    for tried in plan.state.tried
-                ),
             )
             verdict = decide(outcomes, conditions)
         self.best_earlier = rivals[best_rival(outcomes, plan.task.metric)].version if rivals else None

@@ -37,8 +37,6 @@ class Conditions(BaseModel):
     rows_per_second: float
     megabytes: float
     after_rollback: bool = False
-    after_rejection: bool = False
-    """Whether the champion has already outlasted a challenger that learned from other rows."""
 
 
 class Comparison(BaseModel):
@@ -123,7 +121,7 @@ def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
         return Verdict(decision="rejected", reason=f"It is too slow: {speeds}.")
 
     if "champion" in outcomes:
-        verdict = _against_champions(outcomes, conditions)
+        verdict = _against_champions(outcomes, settings.margin, conditions.metric)
     else:
         verdict = _first(outcomes, conditions.metric)
     if verdict.passed and (settings.approval or conditions.after_rollback):
@@ -158,17 +156,13 @@ def _first(outcomes: pl.DataFrame, metric: Metric) -> Verdict:
     return Verdict(decision="rejected", reason=reason, comparisons=[gain])
 
 
-def _against_champions(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
-    margin, metric = conditions.settings.margin, conditions.metric
+def _against_champions(outcomes: pl.DataFrame, margin: float, metric: Metric) -> Verdict:
     gains = [_Pairs.of(outcomes, rival, metric).compare() for rival in RIVALS if rival in outcomes]
     doubts = [gain for gain in gains if gain.low <= -margin]
     for gain in doubts:
         if gain.high < 0:
             reason = f"It is worse than {RIVALS[gain.rival]} ({gain})."
             return Verdict(decision="rejected", reason=reason, comparisons=gains)
-    if conditions.after_rejection:
-        # A champion that was lucky on the holdout would otherwise beat its equals for ever.
-        doubts = [gain for gain in doubts if Z * gain.error >= margin or gain.difference <= -margin / 2]
     for gain in doubts:
         # With an interval this narrow an equal model would have passed, so more rows are not the answer.
         if Z * gain.error < margin:
@@ -188,12 +182,9 @@ def _against_champions(outcomes: pl.DataFrame, conditions: Conditions) -> Verdic
         worst = min(harms, key=lambda part: part.difference / part.error)
         reason = f"It holds up overall, but is worse than the champion on {worst.rows} ({worst})."
         return Verdict(decision="held", reason=reason, comparisons=gains + slices)
-    standing = (
-        "fresher and no worse"
-        if all(gain.low > -margin for gain in gains)
-        else "fresher and not shown to be worse"
+    reason = (
+        f"It is {'better' if gains[0].low > 0 else 'fresher and no worse'} than the champion ({gains[0]})."
     )
-    reason = f"It is {'better' if gains[0].low > 0 else standing} than the champion ({gains[0]})."
     return Verdict(decision="promoted", reason=reason, passed=True, comparisons=gains + slices)
 
 

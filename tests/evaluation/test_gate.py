@@ -46,14 +46,6 @@ def test_the_decision_follows_the_evidence(table, decision, words):
     assert words in found.reason
 
 
-def test_a_champion_that_has_outlasted_a_challenger_loses_the_benefit_of_a_small_doubt():
-    conditions = Conditions(settings=GateSettings(), rows_per_second=1000, megabytes=10, after_rejection=True)
-    close, behind = outcomes(2000, 70, 80), outcomes(2000, 70, 90)
-
-    assert verdict(close).decision == "rejected"
-    assert [decide(table, conditions).decision for table in (close, behind)] == ["promoted", "rejected"]
-
-
 def test_small_losses_cannot_add_up_past_the_best_earlier_champion():
     table = outcomes(2000, 10, 70, "best_earlier").with_columns(champion="challenger")
 
