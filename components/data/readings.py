@@ -8,6 +8,7 @@ after its role: `text:NAME`, `image:NAME`, `video:NAME`, `reviews:NAME`, `label:
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -23,7 +24,7 @@ from .tables import Table
 from .taxonomy import Taxonomy
 
 FORMAT = 1
-TYPED = {
+TYPED: dict[str, Any] = {
     "row": pl.Int64,
     "date": MOMENT,
     "stars": pl.Float64,

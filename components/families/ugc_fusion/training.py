@@ -124,7 +124,7 @@ class Study:
 
     def teach(self, settings: UgcFusionSettings) -> tuple[Card, Senses, bytes]:
         context = replace(self.context, deadline=self.context.deadline - EXPORT_SECONDS)
-        features = {name: table for name, table in self.features.items() if name in settings.sources}
+        features: Features = {name: self.features[name] for name in self.features if name in settings.sources}
         pixels = self._pixels(features) if settings.train_vision else {}
         eyes = load_vision(fetch(settings.vision)) if pixels else None
         trust = self._trust(features, settings, with_share(context, 0.1 if eyes else 0.4))
