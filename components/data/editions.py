@@ -17,6 +17,7 @@ from ..errors import IntegrityError
 from .taxonomy import Taxonomy
 
 EITHER = "|"
+IS_OPEN = pl.col("target").str.contains(EITHER, literal=True)
 FORMAT = 1
 
 

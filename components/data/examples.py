@@ -4,14 +4,13 @@ import polars as pl
 
 from ..settings import ModelSettings
 from ..tasks import TASKS
-from .editions import EITHER
+from .editions import IS_OPEN
 from .labels import SEPARATOR, code_path, column_path
 from .readings import label_roles
 from .taxonomy import Taxonomy
 
 HASHES = {"image": "photo", "video": "clip"}
 """For each kind of file, the column that holds its SHA-256."""
-IS_OPEN = pl.col("target").str.contains(EITHER, literal=True)
 
 
 def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:

@@ -14,7 +14,7 @@ import polars as pl
 
 from ..audit.history import History
 from ..audit.records import Edition
-from .editions import EITHER, carried, expired
+from .editions import EITHER, IS_OPEN, carried, expired
 
 FILED, CONFIRMED, OVERRULED, ECHO = "filed", "confirmed", "overruled", "echo"
 ORIGINS = pl.Enum([FILED, CONFIRMED, OVERRULED, ECHO])
@@ -95,8 +95,7 @@ def corrections(rows: pl.DataFrame) -> pl.DataFrame:
 
 def without_resolved(rows: pl.DataFrame) -> pl.DataFrame:
     """Without the open labels of goods that have since been given a code of the new edition."""
-    is_open = pl.col("target").str.contains(EITHER, literal=True)
-    decided = rows.filter(~is_open, origin != ECHO).group_by("text").agg(decided="target")
+    decided = rows.filter(~IS_OPEN, origin != ECHO).group_by("text").agg(decided="target")
     resolved = pl.col("target").str.split(EITHER).list.set_intersection("decided").list.len() > 0
     rows = rows.join(decided, on="text", how="left", maintain_order="left")
-    return rows.filter(~(is_open & resolved & (pl.col("text") != "")).fill_null(False)).drop("decided")
+    return rows.filter(~(IS_OPEN & resolved & (pl.col("text") != "")).fill_null(False)).drop("decided")

@@ -206,7 +206,7 @@ def read_reviews(table: Table, settings: Settings) -> Reading:
         *(pl.lit(None, pl.String).alias(name) for name in ("client", *_roles(settings))),
         tidy(read["review"]),
         read["stars"],
-        date=read_dates(table.problems.clear(len(table)), None)["date"],
+        date=pl.lit(None, MOMENT),
         cancelled=False,
     )
     nameless = pl.when(pl.col("id").is_null()).then(pl.lit("has no id"))

@@ -15,6 +15,9 @@ STOP_WORDS = frozenset(
     | {"的", "了", "和", "与", "及", "或", "是", "在", "之", "等", "包邮", "正品", "特价", "促销", "热卖"}
 )
 
+CHARACTERS_PER_WORD = 40
+"""A generous bound, which spares the segmenter the rest of a very long text."""
+
 _MARKUP = r"</?[a-z][^<>]{0,200}>|&#?[a-z0-9]{2,8};|https?://[!-~]+"
 _RUN = r"[\p{L}\p{M}\p{N}]+"
 _HAN = re.compile("[\u3400-\u9fff]")

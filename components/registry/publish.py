@@ -100,10 +100,12 @@ class RegisteredView:
     def _hand_out_editions(self, entries: list[Entry], published: int) -> None:
         """A pyfunc model has no ledger, so the tariff's editions lie beside each version's files."""
         state = self.history.models[self.name]
+        if not state.editions:
+            return
         news = [entry.record for entry in entries if entry.number > published]
         everyone = any(isinstance(record, Edition) for record in news)
         (file := self._drafts / EDITIONS_FILE).write_bytes(EDITIONS.dump_json(state.editions))
-        for version in state.versions.values() if state.editions else []:
+        for version in state.versions.values():
             if everyone or version in news:
                 get_artifact_repository(str(self._twin(version).source), self.store.uri).log_artifact(file)
 

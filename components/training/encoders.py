@@ -1,6 +1,6 @@
 """Which pretrained encoder suits some texts, and how much of it there is time to train."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -23,18 +23,17 @@ ENOUGH_EPOCHS = 3
 FEWEST_LAYERS = 2
 
 
-class Workload(NamedTuple):
+class Workload:
     """One epoch's texts, and the time that there is for them."""
 
-    texts: pl.Series
-    max_tokens: int
-    context: Context
+    def __init__(self, texts: pl.Series, max_tokens: int, context: Context) -> None:
+        # Without a tokenizer: one token for each Han character, and one for about five other letters.
+        tokens = texts.str.count_matches(r"\p{Han}|[\w&&\P{Han}]{1,5}|\S") + 2
+        self.tokens, self.context = float(tokens.clip(0, max_tokens).sum()), context
 
     def layer_epochs(self, width: int) -> float:
         """The layers times the epochs that there is time for."""
-        # Without a tokenizer: one token for each Han character, and one for about five other letters.
-        tokens = (self.texts.str.count_matches(r"\p{Han}|[\w&&\P{Han}]{1,5}|\S") + 2).clip(0, self.max_tokens)
-        operations = 6 * (12 * width**2) * float(tokens.sum())  # Six for each weight, forwards and back.
+        operations = 6 * (12 * width**2) * self.tokens  # Six for each weight, forwards and back.
         return max(self.context.seconds_left(), 0) * training_flops(self.context) / operations
 
     def encoder(self, own_texts: pl.Series, layers: int | None, decisions: Decisions) -> str:

@@ -8,11 +8,9 @@ from typing import Self
 import numpy as np
 
 from ...features.token_models import Tokens
-from ...features.words import Segmenter
+from ...features.words import CHARACTERS_PER_WORD, Segmenter
 
 FEWEST_OCCURRENCES = 3
-CHARACTERS_PER_WORD = 40
-"""A generous bound, which spares the segmenter the rest of a very long text."""
 _PIECE = re.compile(r"[a-z]{1,3}|[0-9]{1,2}|.")
 
 

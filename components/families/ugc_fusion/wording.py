@@ -21,7 +21,7 @@ MOST_LDA_REVIEWS = 2000
 """Of each sentiment."""
 
 MOST_RARITY = 3
-"""The rarest words of reviews are mostly misspelt, and say no more than the merely uncommon."""
+"""Weighing the rarest words of reviews above the merely uncommon made the features worse."""
 
 _segment = Segmenter()
 

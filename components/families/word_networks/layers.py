@@ -36,7 +36,7 @@ class WordEncoder(Encoder):
     def unpack(self, marked: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The word vectors, `present`, and the further marks."""
         present = marked[..., self.size : self.size + 1]
-        # Whole words are left out: a random number for each of their numbers would take a fifth of the time.
+        # Whole words are left out, which takes one random number for each.
         kept = functional.dropout(present, self.dropout / 2, self.training)
         return marked[..., : self.size] * kept, present, marked[..., self.size + 1 :]
 

@@ -13,13 +13,11 @@ import polars as pl
 from ...errors import UnavailableError
 from ...features.pretrained import require
 from ...features.token_models import Tokens
-from ...features.words import Segmenter
+from ...features.words import CHARACTERS_PER_WORD, Segmenter
 from ...tasks.match import sides
 
 STRANGERS = 2048
 """Rows at the table's end. An unknown word is hashed to one, so that it still equals itself."""
-CHARACTERS_PER_WORD = 40
-"""A generous bound, which spares the segmenter the rest of a very long text."""
 RELATIONS = 128
 # These classes are closed, so a list does the work of the paper's tagger.
 FUNCTION_WORDS = frozenset(
