@@ -199,18 +199,19 @@ def test_a_kill_in_mid_run_loses_no_batch_and_leaves_no_run_stuck(up, servers, m
     name, number = f"{victim}.csv", len(up.versions()) + 1
     up.site.deliver(declarations(200, seed=number), name)
     up.until(lambda: "Searching" in up.log().partition(f"Checking {name}")[2])
-    [cut_off] = [run["id"] for run in up.runs() if run["state_type"] in OPEN]
+    [cut_off] = [run for run in up.runs() if run["state_type"] in OPEN]
 
     if victim == "worker":
         up.child("worker").kill()
     else:
         servers.kill(victim)
-        up.until(lambda: "is tried again" in up.log().partition(f"Checking {name}")[2])
+        # By name: Ray may have refused an earlier run, and this one would outlast a brief outage.
+        up.until(lambda: f"Run {cut_off['name']} failed, and is tried again" in up.log())
         servers("start", victim)
 
     version = up.wait_for_version(number)
     states = {run["id"]: run["state_type"] for run in up.at_rest()}
-    assert states[cut_off] in ("FAILED", "CRASHED")
+    assert states[cut_off["id"]] in ("FAILED", "CRASHED")
     assert states[version.prefect_run] == "COMPLETED"
     assert files_taken(up).count(name) == 1
     history = up.site.workspace.history()
