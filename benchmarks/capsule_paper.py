@@ -18,7 +18,7 @@ from benchmarks.matching import MATCH
 from benchmarks.sets import DATA, RESULTS, SETS
 from benchmarks.tools import Record, Workspace, report
 from douane.components.data import split
-from mlflow import MlflowClient
+from mlflow import MlflowClient, pyfunc
 
 Model = tuple[str, Record]
 """A family and its settings."""
@@ -123,13 +123,17 @@ def measure(table: Table, name: str) -> tuple[Record, list[tuple[int, float]]]:
         if outcome["decision"] == "held":
             workspace.run("approve", "model", "--reason", "Every model of the table is scored.")
         evidence = workspace.folder / "models" / "model" / "1" / "evidence" / "leaderboard.json"
-        record = {"Model": name, "Accuracy": None, "F1": None}
-        if outcome["decision"] != "rejected":
-            said, truth = workspace.predict(test)["predicted"], table.test["label"]
-            record["Accuracy"] = f"{(said == truth).mean():.1%}"
-            if table.options == MATCH:
-                found = ((said == "1") & (truth == "1")).sum()
-                record["F1"] = f"{2 * found / ((said == '1').sum() + (truth == '1').sum()):.1%}"
+        if outcome["decision"] == "rejected":
+            # It is no champion, but MLflow has every version.
+            [packaged] = workspace.folder.glob("mlruns/model/*/artifacts/model")
+            said = pl.from_pandas(pyfunc.load_model(packaged).predict(table.test.to_pandas()))["predicted"]
+        else:
+            said = workspace.predict(test)["predicted"]
+        truth = table.test["label"]
+        record: Record = {"Model": name, "Gate": outcome["decision"], "top1": (said == truth).mean()}
+        if table.options == MATCH:
+            found = ((said == "1") & (truth == "1")).sum()
+            record["F1"] = f"{2 * found / ((said == '1').sum() + (truth == '1').sum()):.1%}"
         record["fit_seconds"] = json.loads(evidence.read_bytes())["results"][0]["fit_seconds"]
         return record, _curve(workspace)
 

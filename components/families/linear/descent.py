@@ -10,11 +10,13 @@ from ...features.blocks import map_threads
 from ...features.ngrams import Rows
 from ..base import Context
 from .kernels import Nodes, Scratch, Weights, learn
+from .lots import Lots, redrawn
 from .settings import LinearSettings
 from .tree import Tree
 
-REPLICAS = 2
-"""Models trained apart, in different orders, and averaged. A constant, so cores do not affect the result."""
+DIRECTIONS = (1, -1)
+"""One model reads the rows forwards and one backwards, whatever the cores, and the two are averaged."""
+REPLICAS = len(DIRECTIONS)
 
 _FINAL_MARGIN = 9.0
 """Logits are scaled to this margin. With a larger one, too many probabilities would round to 1."""
@@ -23,6 +25,7 @@ _SMALLEST_VOTE = 0.25
 
 def descend(
     blocks: Sequence[tuple[Rows, NDArray[np.int32]]],
+    lots: Sequence[Lots],
     support: tuple[NDArray[np.uint32], Nodes],
     tree: Tree,
     classes: int,
@@ -36,11 +39,12 @@ def descend(
     votes, biases = np.zeros((REPLICAS, len(nodes)), np.float32), np.zeros((REPLICAS, size), np.float32)
 
     def run(epoch: int, replica: int) -> float:
-        random = np.random.default_rng([context.seed, epoch, replica])
         weights, errors = Weights(offsets, nodes, votes[replica], biases[replica]), 0.0
-        for done, block in enumerate(random.permutation(len(blocks))):
+        direction = DIRECTIONS[replica]
+        for done, block in enumerate(range(len(blocks))[::direction]):
             rows, targets = blocks[block]
-            order, draws = random.permutation(len(targets)), random.integers(2**63, size=len(targets))
+            draws = redrawn(lots[block], epoch * REPLICAS + replica).view(np.int64)
+            order = np.arange(len(targets))[::direction].copy()
             rate = settings.learning_rate * (1 - (epoch + done / len(blocks)) / epochs)
             step = rate, float(settings.margin), float(settings.dropout)
             errors += learn(

@@ -19,6 +19,7 @@ from ...features.ngrams import Ngrams
 from ..base import RANKS, Context, Dataset, Family, Provenance, Ranking
 from .descent import descend
 from .kernels import Scratch, Weights, rank
+from .lots import lots_of
 from .settings import LinearSettings
 from .support import support
 from .tree import grow
@@ -52,13 +53,14 @@ class Linear(Family[LinearSettings]):
     @classmethod
     def fit(cls, dataset: Dataset, settings: LinearSettings, context: Context) -> Self:
         rows = _training_rows(dataset)
-        rows = rows[np.random.default_rng(context.seed).permutation(len(rows))]
+        lots = lots_of(rows["group"], context.seed)
+        rows, lots = rows[order := lots.argsort(kind="stable")], lots[order]
         classes, tree, targets = grow(rows)
         ngrams, counts = Ngrams.learn(rows["text"])
-        block_targets = np.split(targets, range(BLOCK_ROWS, len(rows), BLOCK_ROWS))
-        blocks = list(zip(map_blocks(ngrams.vectorise, rows["text"]), block_targets, strict=True))
+        cuts = range(BLOCK_ROWS, len(rows), BLOCK_ROWS)
+        blocks = list(zip(map_blocks(ngrams.vectorise, rows["text"]), np.split(targets, cuts), strict=True))
         pairs = support(blocks, counts, tree, settings.fan_out)
-        weights, steps = descend(blocks, pairs, tree, len(classes), settings, context)
+        weights, steps = descend(blocks, np.split(lots, cuts), pairs, tree, len(classes), settings, context)
         return cls(settings, classes, tree.parents, ngrams, weights, Provenance(steps=steps))
 
     def finish(self, dataset: Dataset, context: Context) -> Self:
@@ -119,7 +121,7 @@ class Linear(Family[LinearSettings]):
 def _training_rows(dataset: Dataset) -> pl.DataFrame:
     """The rows and the descriptions. A label that has no description is described by its own name."""
     train, descriptions = (
-        table.select("text", "path", "label") for table in (dataset.train, dataset.descriptions)
+        table.select("text", "path", "label", "group") for table in (dataset.train, dataset.descriptions)
     )
     labels = train.drop_nulls("label").unique("label", maintain_order=True)
     if labels.is_empty() and descriptions["label"].is_null().all():
