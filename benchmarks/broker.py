@@ -8,8 +8,6 @@ The commands run in this process, which spares a thousand start-ups. Retrains ar
 import argparse
 import contextlib
 import io
-import json
-import os
 import tempfile
 from datetime import date, timedelta
 from pathlib import Path
@@ -19,11 +17,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.broker_world import World
-from benchmarks.tools import Stopwatch, Workspace, report
-from douane.app.cli import main as douane
+from benchmarks.tools import Stopwatch, WorkspaceHere, deliverable, report
 from douane.components.evaluation.service import WINDOW
 from douane.components.serving import review
-from douane.components.training.search import megabytes
 from douane.components.workspace import Workspace as Store
 from douane.flows.runs import sole_run
 
@@ -36,30 +32,20 @@ NEW_ROWS = 30
 class Broker:
     def __init__(self, folder: Path, world: World, seed: int) -> None:
         self.folder, self.root, self.world, self.seed = folder, folder / "workspace", world, seed
+        workspace = WorkspaceHere(self.root)
+        self.run = workspace.run
         tariff = self.file(world.tariff(), "tariff.csv")
         options = "--text", "text", "--label", "code", "--taxonomy", tariff, "--id", "id", "--date", "date"
         self.run("init", self.root, "--from", self.file(world.archive(), "archive.csv"), *options)
-        Workspace(self.root).set_models({"code": {"trials": 1, "retrain": {"min_new_rows": NEW_ROWS}}})
+        workspace.set_models({"code": {"trials": 1, "retrain": {"min_new_rows": NEW_ROWS}}})
         self.run("retrain")
         self.filed = pl.DataFrame()
         self.answers: list[pl.DataFrame] = []
         self.corrected: dict[int, int] = {}
         """The day on which an officer first corrected some goods, in the present edition."""
 
-    def run(self, *arguments: object) -> Any:
-        out, errors = io.StringIO(), io.StringIO()
-        try:
-            with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
-                douane(["-C", str(self.root), *map(str, arguments), "--json"])
-        except SystemExit as ending:
-            if ending.code:
-                raise RuntimeError(errors.getvalue()) from ending
-        return json.loads(out.getvalue())
-
     def file(self, rows: pl.DataFrame, name: str) -> Path:
-        rows.write_csv(path := self.folder / name)
-        os.utime(path, (path.stat().st_mtime - 60,) * 2)  # Or it would be waited for.
-        return path
+        return deliverable(rows, self.folder / name)
 
     def work(self, day: int) -> dict[str, Any]:
         world, declared = self.world, self.world.declarations(day)
@@ -121,6 +107,11 @@ class Broker:
         self.corrected = {
             goods: day for goods, day in self.corrected.items() if not self.world.is_split(goods)
         }
+
+
+def megabytes(folder: Path) -> float:
+    """A file with several names counts once."""
+    return sum({(file := path.stat()).st_ino: file.st_size for path in folder.rglob("*")}.values()) / 1e6
 
 
 def findings(broker: Broker, days: pl.DataFrame, change: int) -> dict[str, str]:

@@ -1,14 +1,18 @@
 """The Capsule-BiGRU paper's tables, each row through `init`, `retrain` and `predict`.
 
 python -m benchmarks.capsule_paper [--tables NAME ...] [--jobs N]
+
+With several jobs, set OMP_NUM_THREADS so that they do not fight over the cores.
 """
 
 import argparse
 import json
+import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import polars as pl
@@ -16,7 +20,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.matching import MATCH
 from benchmarks.sets import DATA, RESULTS, SETS
-from benchmarks.tools import Record, Workspace, report
+from benchmarks.tools import Record, Workspace, WorkspaceHere, deliverable, report
 from douane.components.data import split
 from mlflow import MlflowClient, pyfunc
 
@@ -110,32 +114,31 @@ TABLES = {
 }
 
 
-def measure(table: Table, name: str) -> tuple[Record, list[tuple[int, float]]]:
+def measure(home: str, table: Table, name: str) -> tuple[Record, list[tuple[int, float]]]:
     """A row of the table, and the validation accuracy as training went on."""
     family, settings = table.models[name]
-    with tempfile.TemporaryDirectory() as folder:
-        train, test = Path(folder, "train.csv"), Path(folder, "test.csv")
-        table.train.write_csv(train)
-        table.test.write_csv(test)
-        workspace = Workspace(Path(folder, "workspace"), ["--from", str(train), *table.options])
-        workspace.set_models({"model": {"families": [family], "settings": {family: settings}}})
-        [outcome] = workspace.run("retrain")
-        if outcome["decision"] == "held":
-            workspace.run("approve", "model", "--reason", "Every model of the table is scored.")
-        evidence = workspace.folder / "models" / "model" / "1" / "evidence" / "leaderboard.json"
-        if outcome["decision"] == "rejected":
-            # It is no champion, but MLflow has every version.
-            [packaged] = workspace.folder.glob("mlruns/model/*/artifacts/model")
-            said = pl.from_pandas(pyfunc.load_model(packaged).predict(table.test.to_pandas()))["predicted"]
-        else:
-            said = workspace.predict(test)["predicted"]
-        truth = table.test["label"]
-        record: Record = {"Model": name, "Gate": outcome["decision"], "top1": (said == truth).mean()}
-        if table.options == MATCH:
-            found = ((said == "1") & (truth == "1")).sum()
-            record["F1"] = f"{2 * found / ((said == '1').sum() + (truth == '1').sum()):.1%}"
-        record["fit_seconds"] = json.loads(evidence.read_bytes())["results"][0]["fit_seconds"]
-        return record, _curve(workspace)
+    folder = Path(tempfile.mkdtemp(dir=home))
+    train, test = deliverable(table.train, folder / "train.csv"), deliverable(table.test, folder / "test.csv")
+    workspace = WorkspaceHere(folder / "workspace", ["--from", str(train), *table.options])
+    workspace.set_models({"model": {"families": [family], "settings": {family: settings}}})
+    [outcome] = workspace.run("retrain")
+    if outcome["decision"] == "held":
+        workspace.run("approve", "model", "--reason", "Every model of the table is scored.")
+    evidence = workspace.folder / "models" / "model" / "1" / "evidence" / "leaderboard.json"
+    if outcome["decision"] == "rejected":
+        # It is no champion, but MLflow has every version.
+        [packaged] = workspace.folder.glob("mlruns/model/*/artifacts/model")
+        said = pl.from_pandas(pyfunc.load_model(packaged).predict(table.test.to_pandas()))["predicted"]
+    else:
+        said = workspace.predict(test)["predicted"]
+    truth = table.test["label"]
+    record: Record = {"Model": name, "Gate": outcome["decision"], "top1": (said == truth).mean()}
+    if table.options == MATCH:
+        found = ((said == "1") & (truth == "1")).sum()
+        record["F1"] = f"{2 * found / ((said == '1').sum() + (truth == '1').sum()):.1%}"
+    record["fit_seconds"] = json.loads(evidence.read_bytes())["results"][0]["fit_seconds"]
+    print(record, file=sys.stderr)
+    return record, _curve(workspace)
 
 
 def _curve(workspace: Workspace) -> list[tuple[int, float]]:
@@ -167,8 +170,13 @@ def main() -> None:
     )
     options = parser.parse_args()
     tables, curves = {name: TABLES[name]() for name in options.tables}, {}
-    with ThreadPoolExecutor(options.jobs) as pool:
-        running = {name: pool.map(partial(measure, table), table.models) for name, table in tables.items()}
+    with (
+        tempfile.TemporaryDirectory() as home,
+        ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool,
+    ):
+        running = {
+            name: pool.map(partial(measure, home, table), table.models) for name, table in tables.items()
+        }
         for name, results in running.items():
             records, lines = zip(*results, strict=True)
             print(f"{name}: {len(tables[name].train):,} rows delivered, {len(tables[name].test):,} tested")

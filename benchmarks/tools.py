@@ -1,5 +1,6 @@
 """What the benchmarks share: a clock, a workspace driven as a user would, and a table of results."""
 
+import io
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +19,7 @@ import tomlkit
 from numpy.typing import NDArray
 
 from benchmarks.sets import RESULTS
+from douane.app.cli import main
 from douane.components.families import Family
 
 DOUANE = shutil.which("douane", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -28,6 +31,8 @@ FORMATS = {
     "rows_per_second": ("Rows/s", ",.0f"),
     "rows": ("Rows", ","),
     "seconds": ("Seconds", ".1f"),
+    "floor": ("Floor, s", ".1f"),
+    "ratio": ("Ratio", ".1f"),
     "peak_megabytes": ("Peak MB", ",.0f"),
 }
 
@@ -49,6 +54,13 @@ class Stopwatch:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def deliverable(rows: pl.DataFrame, path: Path) -> Path:
+    """Write a CSV file that has long been complete, so that nothing waits for it."""
+    rows.write_csv(path)
+    os.utime(path, (path.stat().st_mtime - 60,) * 2)
+    return path
 
 
 def hits(model: Family[Any], rows: pl.DataFrame) -> NDArray[np.bool_]:
@@ -89,15 +101,30 @@ class Workspace:
         return pl.read_csv(out, infer_schema=False)
 
 
+class WorkspaceHere(Workspace):
+    """Runs its commands in this process, which spares their start-ups.
+
+    The process's first retrain starts a Prefect API in its workspace, which must stay for the later ones.
+    """
+
+    def run(self, *arguments: object) -> Any:
+        out, errors = io.StringIO(), io.StringIO()
+        try:
+            with redirect_stdout(out), redirect_stderr(errors):
+                main(["-C", str(self.folder), *map(str, arguments), "--json"])
+        except SystemExit as ending:
+            if ending.code:
+                raise RuntimeError(errors.getvalue()) from ending
+        return json.loads(out.getvalue())
+
+
 def _peak_bytes(process: psutil.Popen) -> int:
     peak = 0
     while process.poll() is None:
-        try:
+        with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
             members = [process, *process.children(recursive=True)]
             peak = max(peak, sum(member.memory_info().rss for member in members))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.1)
+            process.wait(0.1)
     return peak
 
 

@@ -135,7 +135,7 @@ def create_workspace(root: Path, request: Request) -> tuple[Settings, list[str]]
         Taxonomy.load(tariff)
 
     text = _settings_text(request, table, f"taxonomies/{tariff.name}" if tariff else request.taxonomy)
-    settings = Settings.parse(text, "These options do not fit together")
+    settings = Settings.parse(text.encode(), "These options do not fit together")
     if request.review_file:
         read_table(request.review_file, review_columns(settings.data))
         if request.review_file.name == request.source.name:

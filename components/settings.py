@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -29,6 +29,7 @@ DEFAULT_FAMILIES = {
 }
 FILES = ("image", "video")
 SOURCES = (*FILES, "reviews")
+ACCELERATORS = ("auto", "cpu", "gpu", "cuda", "mps", "tpu")
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -77,12 +78,26 @@ def _block_name(name: str) -> str:
     return name
 
 
+def _one_of(what: str, known: Callable[[], Collection[str]]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in (names := known()):
+            raise InputError(f"{name!r} is no {what}. {nearest(name, sorted(names))}")
+        return name
+
+    return AfterValidator(check)
+
+
 Duration = Annotated[
     timedelta,
     BeforeValidator(lambda value: value if isinstance(value, timedelta) else seconds(str(value))),
     PlainSerializer(spelled, when_used="json"),
 ]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Unquoted = BeforeValidator(
+    lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value
+)
+
+FormatOne = Annotated[Literal[1], Unquoted]
 
 
 def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
@@ -197,7 +212,7 @@ class ModelSettings(Inputs):
     """One column, or the levels of a path, top first."""
     taxonomy: str | None = None
     """`hs`, or a tariff file's path from the workspace."""
-    digits: Literal[2, 4, 6, 8, 10] = 6
+    digits: Annotated[Literal[2, 4, 6, 8, 10], Unquoted] = 6
     precision: float = Field(0.95, gt=0.5, lt=1)
     families: Names = Field(default_factory=default_families, min_length=1)
     trials: int | None = Field(None, ge=1)
@@ -231,7 +246,7 @@ class ModelSettings(Inputs):
 class TrainingSettings(Section):
     budget: Duration = timedelta(minutes=30)
     """The time that one model's families share."""
-    accelerator: str = "auto"
+    accelerator: Annotated[str, _one_of("accelerator", lambda: ACCELERATORS)] = "auto"
     devices: int = Field(1, ge=1)
 
 
@@ -240,7 +255,7 @@ class OperationsSettings(Section):
 
     schedule: str | None = None
     """A cron expression, read in `timezone`."""
-    timezone: str = "UTC"
+    timezone: Annotated[str, _one_of("time zone", available_timezones)] = "UTC"
     inbox: Annotated[str, AfterValidator(bucket_address)] | None = None
     """An S3 prefix that takes deliveries, besides the inbox folder."""
     remote: Annotated[str, AfterValidator(remote_address)] | None = None
@@ -262,9 +277,6 @@ class OperationsSettings(Section):
             raise InputError(
                 f'{self.schedule!r} is no cron schedule. "30 2 * * *" is 02:30 daily.'
             ) from error
-        except (KeyError, ValueError, OSError) as error:
-            zones = sorted(available_timezones())
-            raise InputError(f"{self.timezone!r} is no time zone. {nearest(self.timezone, zones)}") from error
         return self
 
     @model_validator(mode="after")
@@ -276,7 +288,7 @@ class OperationsSettings(Section):
 
 
 class Settings(Section):
-    format: Literal[1] = 1
+    format: FormatOne = 1
     data: DataSettings = Field(default_factory=DataSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     operations: OperationsSettings = Field(default_factory=OperationsSettings)
@@ -297,20 +309,27 @@ class Settings(Section):
         return self
 
     @classmethod
-    def parse(cls, text: str, source: str = "douane.toml") -> Self:
+    def parse(cls, content: bytes, source: str = "douane.toml") -> Self:
         try:
-            return cls.model_validate(tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{source} is not valid TOML: {error}") from error
+            return cls.model_validate(parse_toml(content, source))
         except ValidationError as error:
             raise InputError(f"{source}: {describe(error)}") from error
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            return cls.parse(path.read_text(encoding="utf-8-sig"), str(path))
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from error
+        return cls.parse(path.read_bytes(), str(path))
+
+
+def parse_toml(content: bytes, source: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text := content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source} is not UTF-8, as TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        pasted = " It has no-break spaces or curly quotes: type plain ones." * bool(
+            re.search("[\xa0“”]", text)
+        )
+        raise InputError(f"{source} is not valid TOML: {error}.{pasted}") from error
 
 
 def describe(error: ValidationError) -> str:

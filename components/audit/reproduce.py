@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from ..cycle.plan import Plan
-from ..data.partition import Partition
 from ..data.rows import Deliveries
 from ..families import Family, find_family
 from ..files import check_folder, hash_folder
@@ -36,7 +35,7 @@ class _PastPlan(Plan):
         # The version's copy of the tariff is loaded by now, and the fingerprint has its first name.
         deliveries.model = self.settings = ModelSettings.model_validate(version.settings)
         self.workspace, self.history, self.name = workspace, deliveries.history, version.model
-        self.version, self.partition = version.version, Partition(deliveries)
+        self.version, self.deliveries = version.version, deliveries
         self.parent = history.models[self.name].versions.get(version.parent or 0)
 
 
@@ -54,7 +53,8 @@ def reproduce(workspace: Workspace, history: History, version: Version) -> dict[
         same_bytes = hash_folder(scratch / "model") == hash_folder(folder / "model" / "family")
         figures = _compare(plan, recorded, find_family(version.family).load(scratch / "model"))
 
-    exact = version.family == "linear"
+    # Another release may take the rows in another order.
+    exact = version.family == "linear" and recipe["code"] == environment()["code"]
     close = figures["agreement"] >= LEAST_AGREEMENT and abs(figures["accuracy_gap"]) <= MOST_ACCURACY_GAP
     same_rows = plan.fingerprint == version.fingerprint
     return {
@@ -95,7 +95,7 @@ def _compare(plan: Plan, recorded: Family[Any], rebuilt: Family[Any]) -> dict[st
     """On the holdout, with training rows added where that is too small to tell."""
     holdout, training = plan.partition.holdout, plan.partition.training.drop_nulls("label")
     rows = pl.concat([holdout, training.head(max(ENOUGH_ROWS - holdout.height, 0))])
-    task = plan.partition.deliveries.task
+    task = plan.deliveries.task
     (then, before), (now, after) = (task.best_guesses(family, rows) for family in (recorded, rebuilt))
     scores = [task.validation_score(rows.with_columns(predicted=answers)) for answers in (then, now)]
     return {

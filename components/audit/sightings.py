@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from ..data.batches import typed_rows
+from ..data.batches import scan_batches, typed_rows
 from ..data.rows import Deliveries
 from ..data.split import in_holdout
-from ..errors import InputError, IntegrityError
+from ..errors import InputError
 from ..files import canonical
 from ..workspace import Workspace
 from .history import History, ModelHistory
@@ -22,25 +22,11 @@ PLACES = pl.Schema({"batch": pl.String, "row": pl.Int64})
 
 def places_of(workspace: Workspace, history: History, cells: dict[str, str | None]) -> pl.DataFrame:
     """The accepted rows whose typed columns have these values."""
-    files = {
-        str(workspace.reading_folder(batch) / "rows.parquet"): name for name, batch in history.batches.items()
-    }
-    if not files:
+    if not history.batches:
         return PLACES.to_frame()
-    rows = pl.scan_parquet(
-        list(files),
-        glob=False,
-        schema={"row": pl.Int64, **dict.fromkeys(cells, pl.String)},
-        extra_columns="ignore",
-        missing_columns="insert",
-        include_file_paths="file",
-    )
+    rows = scan_batches(workspace, list(history.batches.values()), dict.fromkeys(cells, pl.String))
     found = rows.filter(pl.selectors.by_name(name).eq_missing(value) for name, value in cells.items())
-    try:
-        places = found.collect()
-    except pl.exceptions.PolarsError as error:
-        raise IntegrityError("Some typed rows are damaged. `douane audit verify` says which.") from error
-    return places.select(pl.col("file").replace_strict(files).cast(pl.String).alias("batch"), "row")
+    return found.select(pl.col("batch").cast(pl.String), "row").collect()
 
 
 def parse_place(history: History, place: str) -> tuple[str, int]:

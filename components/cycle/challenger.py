@@ -95,7 +95,7 @@ class Challenger:
                 "batches": [
                     plan.history.batches[batch].model_dump(exclude={"kind"}) for batch in plan.snapshot
                 ],
-                "taxonomy": taxonomy.digest if (taxonomy := plan.partition.deliveries.taxonomy) else None,
+                "taxonomy": taxonomy.digest if (taxonomy := plan.deliveries.taxonomy) else None,
             },
             "recipe": {
                 "seed": plan.settings.seed,
@@ -145,7 +145,7 @@ class Challenger:
             model_sha256=hash_folder(self.draft / "model"),
             evidence_sha256=hash_folder(self.draft / "evidence"),
             prefect_run=prefect_run,
-            edition=plan.partition.deliveries.edition,
+            edition=plan.deliveries.edition,
             mlflow_run=self.contest.run.id,
         )
         settle(self.draft, workspace.version_folder(plan.name, plan.version))
@@ -158,7 +158,7 @@ class Challenger:
 
 
 def _packaged(name: str, family: Family[Any], learned: pl.DataFrame, plan: Plan) -> Model:
-    model, deliveries = Model.around(name, family, learned, plan.settings), plan.partition.deliveries
+    model, deliveries = Model.around(name, family, learned, plan.settings), plan.deliveries
     model.manifest.edition = deliveries.edition
     # With a photo or reviews, the text alone does not say which goods these are.
     if plan.task.has_classes and not plan.settings.sources:

@@ -8,15 +8,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..audit.records import Version
+from ..audit.records import AliasMoved, Expiry, Sample, Seal, Version
 from ..data.partition import Partition
 from ..data.rows import Deliveries
 from ..errors import InputError
 from ..families import Context, Dataset, Family, find_family
+from ..files import hash_value, write_durably
 from ..serving.answers import load_model
 from ..settings import DEFAULT_FAMILIES, ModelSettings, describe, refuse_unknown
 from ..tasks import TASKS, Task
 from ..workspace import Workspace
+
+ROWLESS = (AliasMoved, Expiry, Sample, Seal, Version)
+"""The records that change no model's rows."""
 
 
 def check_settings(workspace: Workspace, name: str, families: Sequence[str] = ()) -> None:
@@ -63,8 +67,12 @@ class Plan:
         return TASKS[self.settings.task]
 
     @cached_property
+    def deliveries(self) -> Deliveries:
+        return Deliveries(self.workspace, self.history, self.name, self.settings)
+
+    @cached_property
     def partition(self) -> Partition:
-        return Partition(Deliveries(self.workspace, self.history, self.name, self.settings))
+        return Partition(self.deliveries)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -78,11 +86,28 @@ class Plan:
         """Whether these rows and settings, or one of these families on them, are yet to be tried."""
         if not self.snapshot:
             return False
-        same = [version for version in self.state.tried if version.fingerprint == self.fingerprint]
+        fingerprint = self._remembered_fingerprint()
+        same = [version for version in self.state.tried if version.fingerprint == fingerprint]
         tried = {
             family for version in same if not self.history.is_tainted(version) for family in version.families
         }
         return not tried.issuperset(self.families)
+
+    def _remembered_fingerprint(self) -> str:
+        """So that a run with nothing new reads no batch. A version's own is always computed."""
+        last = next(
+            entry for entry in reversed(self.history.entries) if not isinstance(entry.record, ROWLESS)
+        )
+        tariff, edition = self.deliveries.taxonomy, self.deliveries.edition
+        key = hash_value(
+            [last.hash, self.settings.model_dump(mode="json"), tariff and tariff.digest, edition]
+        )
+        file = self.workspace.state / "cache" / "fingerprints" / self.name
+        known, _, fingerprint = (file.read_text() if file.exists() else "").partition(" ")
+        if known == key:
+            return fingerprint
+        write_durably(file, f"{key} {self.fingerprint}".encode())
+        return self.fingerprint
 
     @property
     def study(self) -> str:

@@ -37,7 +37,7 @@ def reason_to_wait(plan: Plan) -> str | None:
         or (policy.on_drift and any(screening.drifted for screening in screenings))
         # What a person has asked for does not wait for more rows.
         or any(screening.held for screening in screenings)
-        or last.edition != plan.partition.deliveries.edition
+        or last.edition != plan.deliveries.edition
         or not learned <= set(plan.snapshot)
         or _learning(ModelSettings.model_validate(last.settings)) != _learning(plan.settings)
     ):

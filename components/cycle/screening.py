@@ -13,7 +13,7 @@ from ..data.split import in_holdout
 from ..evaluation.contradictions import Suspicion, noise, suspect
 from ..evaluation.drift import drift
 from ..evaluation.metrics import metrics, score
-from ..evaluation.service import precision_in_service, repeats
+from ..evaluation.service import precision_in_service, repeats, score_in_service
 from ..families import Context, find_family
 from ..files import hash_folder, settle
 from ..progress import step
@@ -57,7 +57,7 @@ class _Champion:
         self.earlier = deliveries.in_force(echoes_too=True)
 
     def score(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return score(self.model, rows)
+        return score_in_service(self.model, rows)
 
     def suspect(self, scored: pl.DataFrame) -> Suspicion | None:
         return suspect(scored, "the champion")
@@ -70,7 +70,7 @@ class _Champion:
         moved = drift(self.model.manifest, usual.join(self.trained, on="group", how="anti"))
         figures = metrics(usual, self.model.task) | moved.distances
         if self.model.task.has_classes and (fair := scored.filter(can_score)).height:
-            figures |= repeats(self.model, fair, self.earlier)
+            figures |= repeats(fair, self.earlier)
         return {"champion": self.version.version, "metrics": figures, "drifted": moved.drifted}
 
 

@@ -4,6 +4,7 @@ from ..audit.events import send_events
 from ..audit.predictions import PredictionLog
 from ..audit.seals import seal
 from ..operations.backup import back_up
+from ..operations.compaction import compact
 from ..registry.publish import publish
 from ..workspace import Workspace
 
@@ -13,4 +14,5 @@ def update_views(workspace: Workspace) -> None:
     seal(workspace, only_if_due=True)
     back_up(workspace)
     publish(workspace)
+    compact(workspace)
     send_events(workspace)

@@ -42,8 +42,14 @@ def carried(labels: pl.Series, editions: Sequence[Edition]) -> pl.Series:
     return labels.replace(changed) if changed else labels
 
 
-def expired(edition: Edition) -> list[str]:
-    """The codes that the edition no longer has, and so are old whenever they are delivered."""
+def carried_into(edition: Edition, rows: pl.DataFrame, is_old: pl.Expr | bool = False) -> pl.DataFrame:
+    """The rows with each old `target` carried over. An expired code is old whenever it is delivered."""
+    is_old = pl.col("target").is_in(_expired(edition)) | is_old
+    new = pl.lit(carried(rows["target"], [edition]))
+    return rows.with_columns(target=pl.when(is_old).then(new).otherwise("target"))
+
+
+def _expired(edition: Edition) -> list[str]:
     living = {
         code for successors in edition.successors.values() if "" not in successors for code in successors
     }

@@ -14,7 +14,7 @@ import polars as pl
 
 from ..audit.history import History
 from ..audit.records import Edition
-from .editions import EITHER, IS_OPEN, carried, expired
+from .editions import EITHER, IS_OPEN, carried, carried_into
 
 FILED, CONFIRMED, OVERRULED, ECHO = "filed", "confirmed", "overruled", "echo"
 ORIGINS = pl.Enum([FILED, CONFIRMED, OVERRULED, ECHO])
@@ -27,9 +27,7 @@ def judged(rows: pl.DataFrame, history: History, editions: Sequence[Edition]) ->
     """Rows with their `target` in the last of the editions, their `origin`, and whether it `echoes`."""
     rows = rows.with_columns(echoes=pl.col("answered").list.contains(pl.col("target")))
     for edition in editions:
-        new = pl.lit(carried(rows["target"], [edition]))
-        is_old = _predates(edition, history) | pl.col("target").is_in(expired(edition))
-        rows = rows.with_columns(target=pl.when(is_old).then(new).otherwise("target"))
+        rows = carried_into(edition, rows, _predates(edition, history))
     if editions:
         # An export may renumber its old rows, and an echo is then still an echo.
         answers = rows["answered"].explode().drop_nulls().unique()

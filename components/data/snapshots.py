@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..workspace import Workspace
 
 AUTHOR = b"douane <douane@localhost>"
 REMOTE = "douane"
+ENTRIES_A_PACK = 100
 
 
 def stored_folders(workspace: Workspace, history: History, since: int = 0) -> Iterator[Path]:
@@ -87,6 +89,8 @@ def snapshot_taken(workspace: Workspace) -> Iterator[tuple[History, Path]]:
             message = f"Ledger entry {len(history.entries)}: {history.entries[-1].hash}"
             _commit(workspace, [pointer_of(folder) for folder in folders], message)
             write_durably(done, str(len(history.entries)).encode())
+            if len(history.entries) // ENTRIES_A_PACK > since // ENTRIES_A_PACK:
+                _pack(workspace.root)
         yield history, drafts
         unfinished.unlink()
 
@@ -146,6 +150,13 @@ def _clear_leftovers(root: Path) -> None:
         for pointer in root.glob(pattern):
             if not pointer.stat().st_size:
                 pointer.unlink()
+
+
+def _pack(root: Path) -> None:
+    """Each commit has the whole ledger until git stores it as a difference. Dulwich would take minutes."""
+    if git := shutil.which("git"):
+        command = [git, f"--git-dir={root / '.git'}", "repack", "-a", "-d", "--keep-unreachable"]
+        subprocess.run(command, capture_output=True, check=False)
 
 
 def _commit(workspace: Workspace, pointers: list[Path], message: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ..errors import InputError
 from ..files import hash_value
 from .hs import hs_descriptions
 from .labels import code_path
@@ -26,6 +27,8 @@ class Taxonomy:
         """The Harmonized System of 2022 for "hs", or else the tariff in a file."""
         if source == "hs":
             return _harmonized_system()
+        if not Path(source).exists():
+            raise InputError(f"There is no tariff file {source}. Name one, or hs for the Harmonized System.")
         from .tariffs import read_tariff
 
         return Taxonomy(read_tariff(Path(source)))

@@ -1,15 +1,14 @@
 """Templates: small TOML files that say how to know a document, and where its fields are."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ValidationError
 
 from ..errors import InputError, nearest
-from ..settings import Names, Section, describe
+from ..settings import FormatOne, Names, Section, describe, parse_toml
 from .graph import Entity
 from .look import Look, load_looks
 from .pages import pages_of
@@ -19,7 +18,7 @@ GRAPH = "graph.toml"
 
 
 class Form(Section):
-    format: Literal[1] = 1
+    format: FormatOne = 1
     document: str | None = None
     country: str | None = None
     xml: Names = []
@@ -53,10 +52,7 @@ def load_templates(folders: Sequence[Path] = ()) -> list[Template]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    return parse_toml(path.read_bytes(), str(path))
 
 
 def _with_words(entity: Any, path: Path, name: str) -> dict[str, Any]:

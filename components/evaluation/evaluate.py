@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from ..data.editions import carried, expired
+from ..data.editions import carried_into
 from ..data.examples import HASHES, labelled, model_rows
 from ..data.photos import locate, photo_folders
 from ..data.readings import read_rows
@@ -18,8 +18,8 @@ from ..serving.answers import InputFile, load_model
 from ..settings import DataSettings, Settings
 from ..workspace import Workspace
 from .drift import drift
-from .metrics import metrics, score
-from .service import repeats
+from .metrics import metrics
+from .service import repeats, score_in_service
 
 
 def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | None = None) -> dict[str, Any]:
@@ -47,17 +47,14 @@ def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | N
             given = given.with_columns(pl.col(source).replace(hashes).alias(HASHES[source]))
         today = Deliveries(workspace, history, name, settings)
         for edition in today.editions:
-            new = pl.lit(carried(given["target"], [edition]))
-            given = given.with_columns(
-                target=pl.when(pl.col("target").is_in(expired(edition))).then(new).otherwise("target")
-            )
+            given = carried_into(edition, given)
         rows = labelled(given, settings, today.taxonomy, outside_too=True).drop_nulls("label")
         if rows.is_empty():
             raise InputError(
                 f"{path} has no row with an input and a complete label. Use `douane predict` for those."
             )
         model = load_model(workspace, champion)
-        scored, trained = score(model, rows), behind.trained(champion.cutoff)
+        scored, trained = score_in_service(model, rows), behind.trained(champion.cutoff)
         unseen = scored.join(trained, on="group", how="anti")
         moved = drift(model.manifest, unseen)
     return {
@@ -66,7 +63,7 @@ def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | N
         "metrics": metrics(scored, model.task),
         "seen": metrics(scored.join(trained, on="group", how="semi"), model.task),
         "unseen": metrics(unseen, model.task),
-        "repeats": repeats(model, rows, today.in_force(echoes_too=True)) if model.task.has_classes else {},
+        "repeats": repeats(scored, today.in_force(echoes_too=True)) if model.task.has_classes else {},
         "skipped_rows": table.cells.height - rows.height,
         "drift": moved.distances,
         "drifted": moved.drifted,

@@ -11,6 +11,7 @@ from ..data.origins import arrival
 from ..serving.model import Model
 from ..serving.settled import goods
 from .gate import Z
+from .metrics import score
 
 WINDOW = 400
 """The estimate rests on this many of the latest checks."""
@@ -43,16 +44,21 @@ def precision_in_service(history: History, name: str, latest: Mapping[str, bool]
     return {f"service_{key}": round(float(value), 6) for key, value in figures.items()}
 
 
-def repeats(model: Model, scored: pl.DataFrame, earlier: pl.DataFrame) -> dict[str, float]:
-    """The answers as they are served, for goods with `earlier` rows and for new goods apart.
+def score_in_service(model: Model, rows: pl.DataFrame) -> pl.DataFrame:
+    """As `score`, with the answer that is `served` once settled goods have been looked up."""
+    guess = model.guess(rows)
+    return score(model, rows, model.assess(rows, guess)).with_columns(served=model.answer(rows, guess)[0])
+
+
+def repeats(scored: pl.DataFrame, earlier: pl.DataFrame) -> dict[str, float]:
+    """The `served` answers, for goods with `earlier` rows and for new goods apart.
 
     For the former, also the rule "use the code from last time".
     """
     scored = scored.drop_nulls("label").filter(pl.col("text") != "")
     earlier = earlier.drop_nulls("label").sort("date", "first", arrival, "row")
     last = earlier.select(goods(earlier["text"]), last_time="label").unique("goods", keep="last")
-    served = model.answer(scored)[0]
-    rows = scored.select("label", goods(scored["text"]), served=served).join(last, on="goods", how="left")
+    rows = scored.select("label", "served", goods(scored["text"])).join(last, on="goods", how="left")
     right, seen = pl.col("served") == pl.col("label"), pl.col("last_time").is_not_null()
     figures = rows.select(
         repeat_rows=seen.sum(),

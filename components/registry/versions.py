@@ -1,6 +1,7 @@
 """One version in MLflow: its run, with the report, datasets and packaged model, and its registry entry."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ..audit.history import History
 from ..audit.records import Version
 from ..files import check_folder
 from ..reports.retrain import write_report
+from ..workspace import Workspace
 from .notes import about_version
 from .pyfunc import save_pyfunc
 from .store import Store
@@ -32,6 +34,8 @@ def register(store: Store, history: History, version: Version, drafts: Path) -> 
     run.metrics(version.metrics)
     client.log_inputs(run.id, list(_datasets(history, version)))
     run.files(evidence, "evidence")
+    # What an earlier registration left may be read-only, and linked to DVC's cache.
+    shutil.rmtree(local_copy(store.workspace, version.model, run.id), ignore_errors=True)
     run.files(packaged, "model")
     page = write_report(store.workspace, history, version).read_text(encoding="utf-8")
     client.log_text(run.id, page, "report.html")
@@ -50,6 +54,11 @@ def register(store: Store, history: History, version: Version, drafts: Path) -> 
     return client.create_model_version(
         version.model, source, run.id, tags, description=about_version(version)
     )
+
+
+def local_copy(workspace: Workspace, model: str, run: str) -> Path:
+    """Where a run's packaged model is, if the workspace's own MLflow has it."""
+    return workspace.root / "mlruns" / model / run / "artifacts" / "model"
 
 
 def mark(run: Run, version: Version, decision: str) -> None:

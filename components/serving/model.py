@@ -117,9 +117,9 @@ class Model(ABC):
     def save_manifest(self, folder: Path) -> None:
         (folder / "model.json").write_text(self.manifest.model_dump_json(), encoding="utf-8")
 
-    def assess(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def assess(self, rows: pl.DataFrame, guess: Guess | None = None) -> pl.DataFrame:
         """Its own answers, with `predicted_path`, `familiarity` and `top_confidence` for evaluation."""
-        guess = self.guess(rows)
+        guess = guess or self.guess(rows)
         answers = self._assess(guess, self.manifest).hstack([self._paths(guess).alias("predicted_path")])
         return renumbered(answers, newer) if (newer := self._newer_editions()) else answers
 

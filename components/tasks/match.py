@@ -13,8 +13,8 @@ CLASSES = [DIFFERENT, SAME]
 BETWEEN = "\t"
 """Stands between the two sides of a pair's text. Neither side holds one."""
 SPELLINGS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "true", "yes", "y", "match", "same", "是"], SAME),
-    **dict.fromkeys(["0", "0.0", "0,0", "false", "no", "n", "no match", "different", "否"], DIFFERENT),
+    **dict.fromkeys(["true", "yes", "y", "match", "same", "是"], SAME),
+    **dict.fromkeys(["false", "no", "n", "no match", "different", "否"], DIFFERENT),
 }
 
 
@@ -31,7 +31,11 @@ def require_both_verdicts(rows: pl.DataFrame) -> None:
 
 def read_verdicts(cells: pl.Series) -> pl.Series:
     """Null where a cell is no spelling of yes or no."""
-    return cells.str.to_lowercase().replace_strict(SPELLINGS, default=None, return_dtype=pl.String)
+    words = cells.str.normalize("NFKC").str.to_lowercase()
+    numbers = words.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return words.replace_strict(SPELLINGS, default=None, return_dtype=pl.String).fill_null(
+        numbers.replace_strict({1.0: SAME, 0.0: DIFFERENT}, default=None, return_dtype=pl.String)
+    )
 
 
 class Match(Task):

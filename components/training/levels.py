@@ -231,8 +231,11 @@ class LevelLesson(Lesson):
     def validate(self) -> float | None:
         if not self.validation_tokens:
             return None
-        best = self.head(self.encoder.encode_many(self.validation_tokens)).argmax(dim=1)
-        return float(np.mean(best.cpu().numpy() == self.validation_targets))
+        return self.score(self.head(self.encoder.encode_many(self.validation_tokens)).float().cpu().numpy())
+
+    def score(self, logits: NDArray[np.float32]) -> float:
+        """The accuracy of these answers to the validation rows."""
+        return float(np.mean(logits.argmax(axis=1) == self.validation_targets))
 
     def _thinned(self, tokens: Tokens) -> Tokens:
         """Leaving tokens out regularises as dropout does, but saves time where dropout costs it."""

@@ -1,6 +1,6 @@
 """Fine-tuning a Hugging Face encoder without wasting time on padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from ..families.base import Context
+from ..features.onnx_models import quantize
 from ..features.pretrained import Pretrained
 from ..features.subwords import Splitter
-from ..features.token_models import Tokens
+from ..features.token_models import TokenModel, Tokens
+from ..tasks import TASKS
+from .decisions import Decisions
 from .hardware import training_flops
 
 LANE = 32
@@ -58,6 +61,21 @@ def reading_seconds(model: Any, rows: Sequence[Tokens], context: Context) -> flo
 def export_seconds(model: Any, validation: Sequence[Tokens], context: Context) -> float:
     """With the check of int8."""
     return 1 + 2e-7 * _size(model) + 2 * reading_seconds(model, validation, context)
+
+
+def int8_if_as_good(
+    served: TokenModel,
+    validation: Sequence[Tokens],
+    score: Callable[[NDArray[np.float32]], float],
+    best: float,
+    decisions: Decisions,
+    context: Context,
+) -> TokenModel:
+    """`score` rates probabilities of the validation rows. In float32 they got `best`."""
+    small = TokenModel(served.table, quantize(served.graph))
+    lost = best - score(small.probabilities(validation))
+    context.report(0, {f"int8_{TASKS[context.task].metric}_lost": lost})
+    return small if decisions.settle("int8", lost < INT8_TOLERANCE) else served
 
 
 def _size(model: Any) -> int:

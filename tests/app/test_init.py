@@ -68,6 +68,9 @@ def test_a_national_tariff_gives_longer_codes(site):
         ("[models.code.gate]", "[models.code.settings.linear]\nepoch = 3", "Did you mean 'epochs'?"),
         ('text = ["text"]', 'text = ["text", "id"]', "another name"),
         ("[training]", "[training", "not valid TOML"),
+        ("digits = 6", "digits\xa0= 6", "no-break spaces"),
+        ('# budget = "30m"', 'accelerator = "cdua"', "Did you mean 'cuda'?"),
+        ("[training]", '[operations]\ntimezone = "Europe/Brussel"\n[training]', "'Europe/Brussels'?"),
     ],
 )
 def test_a_mistake_in_the_settings_is_named_before_any_work(trained, old, new, hint):

@@ -22,6 +22,16 @@ def test_the_first_retrain_makes_a_champion_that_answers_new_rows(trained_once):
     assert answers["predicted_2"].ne(answers["predicted"]).all()
 
 
+def test_a_retrain_with_nothing_new_and_a_small_ingest_read_no_old_batch(trained):
+    [old] = trained.root.glob("data/*/*/rows.parquet")
+    old.write_bytes(b"damaged")
+
+    assert trained.retrain()["decision"] == "unchanged"
+    assert trained("ingest", trained.file(declarations(50, seed=1)))[0]["status"] == "accepted"
+    assert "has been changed" in trained.refusal("retrain", code=1)
+    assert "has been changed" in trained.refusal("audit", "lineage", "D0-1", code=1)
+
+
 def test_only_new_rows_train_again(trained):
     assert trained.retrain()["decision"] == "unchanged"
 

@@ -211,3 +211,21 @@ def test_real_titles_are_classified_about_as_well_as_by_the_svm(fit):
     test = SETS["mwpd2020"].test_rows()
     model = fit(SETS["mwpd2020"].dataset(validation_percent=0))
     assert (pl.Series(best(model, *test["text"])) == test["label"]).mean() > 0.84
+
+
+def test_a_few_new_rows_change_fewer_answers_than_another_seed(tmp_path):
+    draw = np.random.default_rng(0)
+    # The labels are noise, so many answers hang on the order of training.
+    rows = [
+        (" ".join(map(str, draw.integers(300, size=4))), f"class {draw.integers(8)}") for _ in range(4005)
+    ]
+
+    def answers(count, seed):
+        model = Linear.fit(
+            dataset(rows[1000:count]), LinearSettings(), Context(tmp_path, tmp_path, seed=seed)
+        )
+        return model.predict(table(rows[:1000])).classes[:, 0]
+
+    before = answers(4000, seed=0)
+
+    assert (answers(4005, seed=0) != before).sum() < (answers(4000, seed=1) != before).sum() / 2

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from ...features.onnx_models import export, quantize
+from ...features.onnx_models import export
 from ...features.pretrained import Pretrained
 from ...features.subwords import Splitter
 from ...features.token_models import TokenModel
@@ -12,7 +12,7 @@ from ...training.decisions import Decisions
 from ...training.levels import Served, Texts, TokenVectors
 from ...training.pairs import PairLesson, Verdict
 from ...training.runner import Plan, train
-from ...training.transformer import INT8_TOLERANCE, export_seconds, load_encoder, peak_rate
+from ...training.transformer import export_seconds, int8_if_as_good, load_encoder, peak_rate
 from ..base import Context, Dataset, Provenance
 from .family import Card, CrossEncoderSettings, PairSplitter
 from .network import PairEncoder
@@ -50,9 +50,6 @@ def fine_tune(
     example = encoder.tokens.marked(texts.tokens[0][None].repeat(2, axis=0))
     served = TokenModel(encoder.tokens.table(), export(Served(encoder, head), example, free_axes=[0, 1]))
     if settings.int8 == "auto" and outcome.score is not None:
-        small = TokenModel(served.table, quantize(served.graph))
-        lost = outcome.score - lesson.score(small.probabilities(validation.tokens))
-        context.report(0, {"int8_f1_lost": lost})
-        served = small if decisions.settle("int8", lost < INT8_TOLERANCE) else served
+        served = int8_if_as_good(served, validation.tokens, lesson.score, outcome.score, decisions, context)
     provenance = Provenance(pretrained={pretrained.name: pretrained.sha256}, steps=decisions.steps)
     return Card(provenance=provenance), splitter, served

@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoConfig, AutoModel
 
-from ...features.onnx_models import export, quantize
+from ...features.onnx_models import export
 from ...features.subwords import Splitter
 from ...features.token_models import TokenModel
 from ...training.levels import Level, LevelLesson, Served, Texts, TokenVectors, levels_of, with_share
 from ...training.runner import Plan, train
-from ...training.transformer import INT8_TOLERANCE, export_seconds, load_encoder, peak_rate, reading_seconds
+from ...training.transformer import export_seconds, int8_if_as_good, load_encoder, peak_rate, reading_seconds
 from ..base import Context, Dataset, Provenance
 from .family import Card, HftBert
 from .network import PackedEncoder
@@ -91,11 +91,7 @@ def fine_tune(
 
     served, weights = _export(lesson)
     if settings.int8 == "auto" and outcome.score is not None:
-        small = TokenModel(served.table, quantize(served.graph))
-        answers = small.probabilities(validation.tokens).argmax(axis=1)
-        lost = outcome.score - float(np.mean(answers == lesson.validation_targets))
-        context.report(0, {"int8_accuracy_lost": lost})
-        served = small if decisions.settle("int8", lost < INT8_TOLERANCE) else served
+        served = int8_if_as_good(served, validation.tokens, lesson.score, outcome.score, decisions, context)
     card = Card(
         classes=leaves.classes,
         provenance=Provenance(pretrained=pretrained, steps=decisions.steps, from_parent=parent is not None),
