@@ -24,7 +24,7 @@ class Race:
     """A workspace, and the stores of its floors."""
 
     def __init__(self, folder: Path, title: str) -> None:
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.title, self.workspace = folder, title, Workspace(folder / "workspace")
         self.root, self.records = self.workspace.folder, list[Record]()
         self.ledger = f"ledger:{self.root / 'ledger.jsonl'}"
