@@ -20,7 +20,7 @@ import polars as pl
 from douane.components.audit.predictions import KEPT, PredictionLog
 from douane.components.audit.records import Batch
 from douane.components.audit.seals import seal
-from douane.components.data.batches import typed_rows
+from douane.components.data.stored import typed_rows
 from douane.components.files import hash_file, hash_folder
 from douane.components.workspace import Workspace
 from tests.site import Site, declarations

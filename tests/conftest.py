@@ -17,6 +17,10 @@ for name in [
 ]:
     del os.environ[name]
 
+# The workers fill the cores between them, and torch's threads spin while they wait for one another.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture
 def site(tmp_path):

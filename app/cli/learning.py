@@ -129,7 +129,7 @@ def run_cycle(
 ) -> list[Outcome]:
     from ...components.cycle.idle import outcomes_if_idle
     from ...components.cycle.plan import check_settings
-    from ...components.settings import seconds
+    from ...components.setting_types import seconds
     from ...flows.runs import close_killed_run, sole_run
 
     names, limit = workspace.model_names(model), seconds(budget) if budget else None

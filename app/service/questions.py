@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ...components.errors import InputError
-from ...components.settings import describe
+from ...components.setting_types import describe
 from .options import Refusal
 
 Row = dict[str, Any]

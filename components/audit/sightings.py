@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from ..data.batches import scan_batches, typed_rows
 from ..data.rows import Deliveries
 from ..data.split import in_holdout
+from ..data.stored import scan_batches, typed_rows
 from ..errors import InputError
 from ..files import canonical
 from ..workspace import Workspace

@@ -15,7 +15,8 @@ from ..errors import InputError
 from ..families import Context, Dataset, Family, find_family
 from ..files import hash_value, write_durably
 from ..serving.answers import load_model
-from ..settings import DEFAULT_FAMILIES, ModelSettings, describe, refuse_unknown
+from ..setting_types import describe, refuse_unknown
+from ..settings import DEFAULT_FAMILIES, ModelSettings
 from ..tasks import TASKS, Task
 from ..workspace import Workspace
 

@@ -2,18 +2,18 @@
 
 import json
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
 from ..audit.records import Batch, Quarantine
 from ..audit.tombstones import keep_out
 from ..errors import InputError
-from ..files import canonical, check_folder, hash_file, hash_folder, replacing, settle, write_durably
+from ..files import canonical, hash_file, hash_folder, replacing, settle, write_durably
 from ..progress import say, step
 from ..reports.pages import render
 from ..workspace import Workspace
@@ -23,7 +23,6 @@ from .photos import locate, photo_folders
 from .readers.limits import check_limit
 from .readings import (
     FORMAT,
-    TYPED,
     Reading,
     needed_columns,
     read_reviews,
@@ -32,6 +31,7 @@ from .readings import (
     review_columns,
     taxonomy_of,
 )
+from .stored import typed_rows
 from .suggestions import with_suggestions
 from .tables import read_table
 from .writing import write_tables
@@ -293,23 +293,3 @@ def _reviews_again(workspace: Workspace, original: Path) -> Reading:
             f"The earlier batch {original.name} holds reviews. Keep `reviews` under [data] in douane.toml."
         )
     return read_reviews(read_table(original, review_columns(settings.data)), settings)
-
-
-def scan_batches(workspace: Workspace, batches: Sequence[Batch], further: Mapping[str, Any]) -> pl.LazyFrame:
-    """The typed rows of many batches at once, each with its `batch`. A column that one lacks is empty."""
-    folders = [check_folder(workspace.reading_folder(batch), batch.reading_sha256) for batch in batches]
-    files, names = [str(folder / "rows.parquet") for folder in folders], [batch.batch for batch in batches]
-    rows = pl.scan_parquet(
-        files,
-        glob=False,
-        schema={**TYPED, **further},
-        extra_columns="ignore",
-        missing_columns="insert",
-        include_file_paths="batch",
-    )
-    return rows.with_columns(pl.col("batch").replace_strict(files, names, return_dtype=pl.Enum(names)))
-
-
-def typed_rows(workspace: Workspace, batch: Batch) -> pl.DataFrame:
-    folder = check_folder(workspace.reading_folder(batch), batch.reading_sha256)
-    return pl.read_parquet(folder / "rows.parquet", glob=False)

@@ -14,11 +14,11 @@ from ..settings import ModelSettings
 from ..tasks import TASKS
 from ..workspace import Workspace
 from . import origins, reviews
-from .batches import scan_batches
 from .editions import IS_OPEN, in_effect, tariff_of
 from .examples import HASHES, labelled, model_rows
 from .readings import input_roles, label_roles, taxonomy_of
 from .split import in_holdout
+from .stored import scan_batches
 from .taxonomy import Taxonomy
 
 SUSPECTS = "suspects.parquet"

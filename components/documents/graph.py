@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ..errors import InputError
-from ..settings import Names, Section
+from ..setting_types import Names, Section
 from .pages import Box
 
 Status = Literal["Valid", "Uncertain", "Ambiguous", "Invalid", "Conflict", "Mismatch", "Empty"]

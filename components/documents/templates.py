@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import InputError, nearest
-from ..settings import FormatOne, Names, Section, describe, parse_toml
+from ..setting_types import FormatOne, Names, Section, describe, parse_toml
 from .graph import Entity
 from .look import Look, load_looks
 from .pages import pages_of

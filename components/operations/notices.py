@@ -9,7 +9,7 @@ from ..cycle.policy import age, is_too_old
 from ..data.batches import REPORT
 from ..faults import redacted
 from ..progress import printable
-from ..settings import spelled
+from ..setting_types import spelled
 from ..workspace import Workspace
 
 

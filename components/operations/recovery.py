@@ -14,7 +14,7 @@ from ..errors import InputError, IntegrityError
 from ..files import hash_file, sync
 from ..locks import lock
 from ..progress import step
-from ..settings import remote_address
+from ..setting_types import remote_address
 from ..workspace import Workspace
 from .backup import Manifest, is_pointer, read_manifest
 from .storage import Bucket, Folder, open_storage

@@ -18,7 +18,8 @@ from douane.components.data.hs import hs_descriptions
 from douane.components.data.tables import read_table
 from douane.components.data.taxonomy import Taxonomy
 from douane.components.errors import InputError
-from douane.components.settings import Settings, seconds, spelled
+from douane.components.setting_types import seconds, spelled
+from douane.components.settings import Settings
 from douane.components.tasks.match import read_verdicts
 
 quick = settings(derandomize=True, deadline=None, max_examples=int(os.environ.get("FUZZ_EXAMPLES", 40)))
