@@ -13,16 +13,20 @@ def score(model: Model, rows: pl.DataFrame, answers: pl.DataFrame | None = None)
     """Labelled rows beside a model's assessment of them.
 
     `correct` is null where the label is no leaf. `agrees` also counts an answer beneath such a label.
+    Under a split code, any successor is correct, but `unproven`. Otherwise the model that has learned least
+    of the new edition would win.
     """
     answers = model.assess(rows) if answers is None else answers
     predicted, label, target = (
         model.task.comparable(pl.col(name)) for name in ("predicted", "label", "target")
     )
     within = pl.col("predicted_path").list.contains(pl.col("target"))
-    if model.editions:
+    unproven = pl.lit(False)
+    if model.editions or model.manifest.edition:
         within |= pl.col("predicted").str.split(EITHER).list.contains(pl.col("target"))
+        unproven = (predicted != label) & label.str.split(EITHER).list.contains(predicted)
     return rows.hstack(answers).with_columns(
-        correct=predicted == label, agrees=within | (predicted == target)
+        correct=(predicted == label) | unproven, unproven=unproven, agrees=within | (predicted == target)
     )
 
 
@@ -36,7 +40,7 @@ def metrics(scored: pl.DataFrame, task: Task) -> dict[str, float]:
         rows=pl.len(),
         accuracy=correct.mean(),
         accepted_share=accepted.mean(),
-        accepted_precision=correct.filter(accepted).mean(),
+        accepted_precision=correct.filter(accepted, ~pl.col("unproven")).mean(),
         mean_confidence=pl.col("confidence").mean(),
     ).row(0, named=True)
     figures |= task.figures(scored)

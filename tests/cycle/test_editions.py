@@ -7,6 +7,7 @@ import pytest
 
 import mlflow
 from douane.components.cycle.adoption import Adoption, Change
+from douane.components.data import split
 from tests.service.running import ask, serving
 from tests.shared import DATA, needs_shared_data
 from tests.site import GOODS, declarations
@@ -92,6 +93,19 @@ def test_goods_under_a_split_code_are_accepted_again_once_people_have_decided(tr
     assert trained.retrain()["decision"] == "promoted"
 
     assert answers(trained)[:2] == [("090215", "accepted"), ("090125", "accepted")]
+
+
+def test_a_successor_is_no_mistake_for_a_row_that_is_still_under_its_split_code(trained):
+    trained(*edition(trained, "--yes", "--reason", "law"))
+    coffee = declarations(2000).filter(code=COFFEE)
+    taught = coffee.filter(split.groups(coffee["text"]) // 2**32 >= 2**32 * split.SHARE)
+    trained.deliver(taught.with_columns(code=pl.lit("090125")), "recoded.csv")
+
+    outcome = trained.retrain()
+
+    assert answers(trained)[1][0] == "090125"
+    assert outcome["decision"] == "promoted"
+    assert outcome["metrics"]["accuracy"] > 0.98
 
 
 @needs_shared_data
