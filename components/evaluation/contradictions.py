@@ -53,7 +53,10 @@ def _between_classes(products: pl.DataFrame, judge: str) -> Suspicion | None:
     """Finds a top-level class that has moved into another, or two that have changed places."""
     sure = products.filter(pl.col("top_confidence") >= SURE_OF_CLASS)
     # With few classes, all the usual mistakes go to the same one.
-    tolerated = max(TOLERATED_MOVES, 2 * (sure.select(1 - pl.col("top_confidence").mean()).item() or 0))
+    twice_usual = 2 * (1 - pl.col("top_confidence").mean())
+    least = max(TOLERATED_MOVES, sure.select(twice_usual).item() or 0)
+    # A hard class has more of them than the others.
+    tolerated = dict(sure.group_by(thought).agg(twice_usual.clip(least)).iter_rows())
     sure = sure.select(thought=thought, said=said)
     sizes = dict(sure["thought"].value_counts().iter_rows())
     moved = sure.filter(pl.col("thought") != pl.col("said")).group_by("thought", "said").len()
@@ -62,7 +65,7 @@ def _between_classes(products: pl.DataFrame, judge: str) -> Suspicion | None:
     def chance(source: str, target: str) -> float:
         one_way = moves[source, target], sizes[source]
         both_ways = one_way[0] + moves.get((target, source), 0), one_way[1] + sizes.get(target, 0)
-        return min(_chance_of(count, size, tolerated) for count, size in (one_way, both_ways))
+        return min(_chance_of(count, size, tolerated[source]) for count, size in (one_way, both_ways))
 
     odd = sorted((p, *pair) for pair in moves if (p := chance(*pair)) < 10 * SIGNIFICANCE / len(sizes))
     if not odd:
