@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import re
-from itertools import repeat
-
 import numpy as np
 import polars as pl
-from sklearn.feature_extraction.text import TfidfVectorizer
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
 from sparse_dot_topn import sp_matmul_topn
 
 from ..audit.history import History
 from ..data.readings import tidy
 from ..data.rows import Deliveries
+from ..features.blocks import map_blocks
+from ..features.tokens import HAN, tokenise
 from ..workspace import Workspace
 
-# A word, or in scripts that have no spaces, each character and each pair.
-WORDS = re.compile(r"(?=([\u3040-\u30ff\u3400-\u9fff]{1,2}|(?<![^\W\u3040-\u30ff\u3400-\u9fff])\w+))")
-Document = tuple[str, str | None]
-"""A text, and whose it is."""
 
-
-def _terms(document: Document) -> list[str]:
-    """Each client has words of its own, so another's rows can neither match nor change what matches."""
-    text, client = document
-    return [] if client is None else [f"{word} {client}" for word in WORDS.findall(text)]
+def _words(texts: list[str]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """The hashes of all words, and how many each text has. A Han character goes with the next, if any."""
+    tokens = tokenise(texts)
+    words = tokens.hashes.copy()
+    paired = (tokens.kinds[:-1] == HAN) & (tokens.kinds[1:] == HAN) & (tokens.ends[:-1] == tokens.starts[1:])
+    paired &= ~np.isin(np.arange(1, len(words)), tokens.rows)
+    words[:-1][paired] = (tokens.hashes[:-1] * np.uint32(0x9E3779B1) + tokens.hashes[1:])[paired]
+    return words, np.diff(tokens.rows)
 
 
 class Precedents:
@@ -34,10 +33,13 @@ class Precedents:
         """With `by_client`, a text finds only rows of its own client, and without a client finds none."""
         rows = rows.unique(["text", "label", "client"], keep="last", maintain_order=True)
         self.rows, self._by_client = rows.drop("client"), by_client
-        self._vectorizer = TfidfVectorizer(analyzer=_terms, sublinear_tf=True, dtype=np.float32)
-        # The vectorizer must learn some word, even from rows of only photos. No tidy client has this one.
-        documents = [*self._documents(rows["text"], rows["client"]), ("nothing", "\n")]
-        self._by_word = self._vectorizer.fit_transform(documents).T.tocsr()
+        self._clients = rows["client"].drop_nulls().unique()
+        terms = self._terms(rows["text"], rows["client"])
+        spread = terms.group_by("term").len().with_row_index("column")
+        self._known = spread.select(
+            "term", "column", rarity=((1 + len(rows)) / (1 + pl.col("len"))).log() + 1
+        )
+        self._by_term = self._vectors(terms, len(rows)).T.tocsr()
 
     @classmethod
     def of(cls, workspace: Workspace, history: History, name: str) -> Precedents:
@@ -47,15 +49,30 @@ class Precedents:
         shown = rows.drop_nulls("label").select("text", "label", "row", "client", file=file)
         return cls(shown, by_client=workspace.settings.data.client is not None)
 
-    def _documents(self, texts: pl.Series, clients: pl.Series | None) -> list[Document]:
-        owners = repeat("") if not self._by_client else repeat(None) if clients is None else tidy(clients)
-        return list(zip(texts.str.normalize("NFKC").str.to_lowercase(), owners, strict=False))
+    def _terms(self, texts: pl.Series, clients: pl.Series | None) -> pl.DataFrame:
+        """Each client has terms of its own, so another's rows cannot match. `len` counts one in a `text`."""
+        words, counts = map(np.concatenate, zip(*map_blocks(_words, texts), strict=True))
+        terms = pl.DataFrame({"text": np.arange(len(texts), dtype=np.uint32).repeat(counts), "term": words})
+        if self._by_client:
+            named = texts.clear(len(texts)) if clients is None else tidy(clients)
+            owners = named.cast(pl.Enum(self._clients), strict=False).to_physical().cast(pl.UInt64)
+            terms = terms.with_columns(pl.col("term") + owners[terms["text"]] * 2**32).drop_nulls()
+        return terms.group_by("text", "term").len()
+
+    def _vectors(self, terms: pl.DataFrame, count: int) -> csr_matrix:
+        """TF-IDF rows of length 1."""
+        weight = (pl.col("len").log() + 1) * pl.col("rarity")
+        weighed = terms.join(self._known, on="term").select("text", "column", weight)
+        texts, columns, weights = (part.to_numpy() for part in weighed)
+        weights = weights / np.sqrt(np.bincount(texts, weights**2))[texts]
+        # The product refuses a matrix without rows or columns.
+        shape = max(count, 1), max(len(self._known), 1)
+        return csr_matrix((weights, (texts, columns)), shape, np.float32)
 
     def nearest(self, texts: pl.Series, count: int, clients: pl.Series | None = None) -> pl.DataFrame:
         """Up to `count` rows a text, with the text's `position`, a `rank` from 1 and a `similarity`."""
-        # The vectorizer refuses an empty list, and an empty text has no precedents.
-        asked = self._vectorizer.transform(self._documents(texts, clients) or [("", None)])
-        found = sp_matmul_topn(asked, self._by_word, top_n=count, sort=True).tocoo()
+        asked = self._vectors(self._terms(texts, clients), len(texts))
+        found = sp_matmul_topn(asked, self._by_term, top_n=count, sort=True).tocoo()
         rows: pl.DataFrame = self.rows[found.col]
         return rows.with_columns(
             position=found.row.astype(np.int64),
