@@ -87,9 +87,10 @@ def history(title: str, batches: int, folder: Path) -> list[Record]:
     race, rows = Race(folder, title), declarations(SMALL_BATCH * batches + 2000, classes=20)
     parts = [rows.head(2000), *rows.tail(-2000).iter_slices(SMALL_BATCH)]
     first, *later, last = (race.file(part, f"{number}.csv") for number, part in enumerate(parts))
-    race.init(first)
-    race.workspace.run("ingest", race.root / "inbox" / first.name, *later)
-    race.workspace.run("retrain")
+    if not race.root.exists():
+        race.init(first)
+        race.workspace.run("ingest", race.root / "inbox" / first.name, *later)
+        race.workspace.run("retrain")
     race.floor("prefect", "mlflow", "dvc")
     race.records.clear()
 
