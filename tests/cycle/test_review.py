@@ -79,7 +79,9 @@ def test_a_workbook_lists_the_most_useful_goods_first_and_its_sample_gives_the_p
     odd = pl.DataFrame(
         {"id": list("abcd"), "text": ["qqq www", "zzz yyy", "ZZZ  yyy", "zzz yyy"], "code": SHOES}
     )
-    rows = pl.concat([declarations(200, seed=1), odd])
+    usual = declarations(220, seed=1)
+    accepted = usual.filter(trained.predict(usual.select("text"))["status"] == "accepted")
+    rows = pl.concat([accepted.head(200), odd])
     out = trained.files / "review.xlsx"
 
     tally = trained("review", trained.file(rows.drop("code")), "--out", out, "--sample", 20)

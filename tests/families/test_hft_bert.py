@@ -11,7 +11,7 @@ from transformers import AutoModel
 
 from douane.components.errors import UnavailableError
 from douane.components.families import Dataset
-from douane.components.families.hft_bert import HftBert, HftBertSettings, starts, training
+from douane.components.families.hft_bert import HftBert, HftBertSettings, starts
 from douane.components.families.hft_bert.network import PackedEncoder
 from douane.components.features.pretrained import fetch
 from douane.components.files import hash_file
@@ -59,7 +59,7 @@ def test_an_int8_answer_does_not_depend_on_its_batch(model):
 
 
 def test_int8_is_refused_where_it_costs_accuracy(model, settings, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "INT8_TOLERANCE", -1)
+    monkeypatch.setattr("douane.components.training.transformer.INT8_TOLERANCE", -1)
     exact = HftBert.fit(dataset_of(TRAIN), settings, context_in(tmp_path))
     assert b"MatMulInteger" in model.served.graph
     assert b"MatMulInteger" not in exact.served.graph

@@ -14,7 +14,7 @@ Lots = NDArray[np.uint64]
 def lots_of(groups: pl.Series, seed: int) -> Lots:
     """One for each row. Those of one group are unrelated, so that its rows are not learned in a run."""
     repeats = groups.to_frame("group").select(pl.int_range(pl.len(), dtype=pl.UInt64).over("group"))
-    return redrawn(redrawn(groups.to_numpy(), seed), repeats.to_series().to_numpy())
+    return redrawn(redrawn(groups.to_numpy().astype(np.uint64), seed), repeats.to_series().to_numpy())
 
 
 def redrawn(lots: Lots, turn: int | Lots) -> Lots:
