@@ -128,7 +128,6 @@ SHAPES = {
 CASES: dict[str, Callable[[Path], list[Record]]] = {
     "libraries": libraries,
     **{title: partial(main_job, title, shape) for title, shape in SHAPES.items()},
-    "2 batches": partial(history, "2 batches", 1),
     "1,000 batches": partial(history, "1,000 batches", 999),
 }
 
