@@ -153,7 +153,7 @@ def _clear_leftovers(root: Path) -> None:
 
 
 def _pack(root: Path) -> None:
-    """Each commit has the whole ledger until git stores it as a difference. Dulwich would take minutes."""
+    """Each commit has the whole ledger until git stores it as a difference."""
     if git := shutil.which("git"):
         command = [git, f"--git-dir={root / '.git'}", "repack", "-a", "-d", "--keep-unreachable"]
         subprocess.run(command, capture_output=True, check=False)
