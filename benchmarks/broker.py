@@ -17,11 +17,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks.broker_world import World
-from benchmarks.tools import Stopwatch, WorkspaceHere, deliverable, report
+from benchmarks.tools import Stopwatch, WorkspaceHere, report
 from douane.components.evaluation.service import WINDOW
 from douane.components.serving import review
 from douane.components.workspace import Workspace as Store
 from douane.flows.runs import sole_run
+from tests.site import save
 
 UNSURE, SAMPLE = 10, 8
 """What the officer gets through in a day."""
@@ -45,7 +46,7 @@ class Broker:
         """The day on which an officer first corrected some goods, in the present edition."""
 
     def file(self, rows: pl.DataFrame, name: str) -> Path:
-        return deliverable(rows, self.folder / name)
+        return save(rows, self.folder / name)
 
     def work(self, day: int) -> dict[str, Any]:
         world, declared = self.world, self.world.declarations(day)

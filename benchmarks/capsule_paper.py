@@ -20,9 +20,10 @@ from matplotlib.figure import Figure
 
 from benchmarks.matching import MATCH
 from benchmarks.sets import DATA, RESULTS, SETS
-from benchmarks.tools import Record, Workspace, WorkspaceHere, deliverable, report
+from benchmarks.tools import Record, Workspace, WorkspaceHere, report
 from douane.components.data import split
 from mlflow import MlflowClient, pyfunc
+from tests.site import save
 
 Model = tuple[str, Record]
 """A family and its settings."""
@@ -118,7 +119,7 @@ def measure(home: str, table: Table, name: str) -> tuple[Record, list[tuple[int,
     """A row of the table, and the validation accuracy as training went on."""
     family, settings = table.models[name]
     folder = Path(tempfile.mkdtemp(dir=home))
-    train, test = deliverable(table.train, folder / "train.csv"), deliverable(table.test, folder / "test.csv")
+    train, test = save(table.train, folder / "train.csv"), save(table.test, folder / "test.csv")
     workspace = WorkspaceHere(folder / "workspace", ["--from", str(train), *table.options])
     workspace.set_models({"model": {"families": [family], "settings": {family: settings}}})
     [outcome] = workspace.run("retrain")

@@ -14,7 +14,8 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.synthetic import declarations
-from benchmarks.tools import Record, Stopwatch, Workspace, deliverable, report
+from benchmarks.tools import Record, Stopwatch, Workspace, report
+from tests.site import save
 
 OPTIONS = ["--text", "text", "--label", "label", "--id", "id"]
 SMALL_BATCH = 200
@@ -30,7 +31,7 @@ class Race:
         self.ledger = f"ledger:{self.root / 'ledger.jsonl'}"
 
     def file(self, rows: pl.DataFrame, name: str) -> Path:
-        return deliverable(rows, self.folder / name)
+        return save(rows, self.folder / name)
 
     def floor(self, *steps: str) -> float:
         command = [sys.executable, "-m", "benchmarks.floors", self.folder / "floors", *steps]

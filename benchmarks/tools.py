@@ -1,6 +1,5 @@
 """What the benchmarks share: a clock, a workspace driven as a user would, and a table of results."""
 
-import io
 import json
 import os
 import shutil
@@ -8,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,8 +18,8 @@ import tomlkit
 from numpy.typing import NDArray
 
 from benchmarks.sets import RESULTS
-from douane.app.cli import main
 from douane.components.families import Family
+from tests.site import Site
 
 DOUANE = shutil.which("douane", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 FORMATS = {
@@ -54,13 +53,6 @@ class Stopwatch:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-
-
-def deliverable(rows: pl.DataFrame, path: Path) -> Path:
-    """Write a CSV file that has long been complete, so that nothing waits for it."""
-    rows.write_csv(path)
-    os.utime(path, (path.stat().st_mtime - 60,) * 2)
-    return path
 
 
 def hits(model: Family[Any], rows: pl.DataFrame) -> NDArray[np.bool_]:
@@ -108,14 +100,7 @@ class WorkspaceHere(Workspace):
     """
 
     def run(self, *arguments: object) -> Any:
-        out, errors = io.StringIO(), io.StringIO()
-        try:
-            with redirect_stdout(out), redirect_stderr(errors):
-                main(["-C", str(self.folder), *map(str, arguments), "--json"])
-        except SystemExit as ending:
-            if ending.code:
-                raise RuntimeError(errors.getvalue()) from ending
-        return json.loads(out.getvalue())
+        return Site(self.folder)(*arguments)
 
 
 def _peak_bytes(process: psutil.Popen) -> int:

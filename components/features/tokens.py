@@ -34,6 +34,10 @@ class Tokens(NamedTuple):
     kinds: NDArray[np.uint8]
     hashes: NDArray[np.uint32]
 
+    def pairs(self) -> NDArray[np.uint32]:
+        """A hash of each token but the last, together with the next."""
+        return self.hashes[:-1] * np.uint32(0x9E3779B1) + self.hashes[1:]
+
 
 def tokenise(texts: Sequence[str]) -> Tokens:
     # Cut twice: first to bound the work, then because one character may normalise to eighteen.

@@ -69,7 +69,7 @@ def _vague() -> KeyIndex:
 
 def _words(tokens: Tokens, vague: KeyIndex) -> tuple[NDArray[np.uint32], NDArray[np.int32]]:
     """The hash and the row of each word."""
-    pairs = tokens.hashes[:-1] * np.uint32(0x9E3779B1) + tokens.hashes[1:]
+    pairs = tokens.pairs()
     words, rows = np.empty_like(tokens.hashes), np.empty(len(tokens.hashes), np.int32)
     count = _select(tokens, pairs, vague.find(tokens.hashes) >= 0, vague.find(pairs) >= 0, words, rows)
     return words[:count], rows[:count]

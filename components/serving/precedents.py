@@ -22,7 +22,7 @@ def _words(texts: list[str]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
     words = tokens.hashes.copy()
     paired = (tokens.kinds[:-1] == HAN) & (tokens.kinds[1:] == HAN) & (tokens.ends[:-1] == tokens.starts[1:])
     paired &= ~np.isin(np.arange(1, len(words)), tokens.rows)
-    words[:-1][paired] = (tokens.hashes[:-1] * np.uint32(0x9E3779B1) + tokens.hashes[1:])[paired]
+    words[:-1][paired] = tokens.pairs()[paired]
     return words, np.diff(tokens.rows)
 
 

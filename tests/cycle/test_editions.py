@@ -98,8 +98,8 @@ def test_goods_under_a_split_code_are_accepted_again_once_people_have_decided(tr
 def test_a_successor_is_no_mistake_for_a_row_that_is_still_under_its_split_code(trained):
     trained(*edition(trained, "--yes", "--reason", "law"))
     coffee = declarations(2000).filter(code=COFFEE)
-    taught = coffee.filter(split.groups(coffee["text"]) // 2**32 >= 2**32 * split.SHARE)
-    trained.deliver(taught.with_columns(code=pl.lit("090125")), "recoded.csv")
+    taught = coffee.with_columns(split.groups(coffee["text"])).filter(~split.in_holdout(split.SHARE))
+    trained.deliver(taught.drop("group").with_columns(code=pl.lit("090125")), "recoded.csv")
 
     outcome = trained.retrain()
 
