@@ -17,8 +17,8 @@ from benchmarks.tools import report
 from benchmarks.wwv_paper import BERT, SMALL_ZH
 from benchmarks.wwv_tools import ZH, Part, corpora, means, scores, word_features
 from douane.components.families.wwv_forest import Settings
-from douane.components.families.wwv_forest.algebra import unit
 from douane.components.families.wwv_forest.growth import Rows, grow_cascade
+from douane.components.features.algebra import unit
 from douane.components.features.pretrained import fetch
 from douane.components.training.hardware import has_bf16
 from douane.components.training.pace import Pace

@@ -53,8 +53,8 @@ def reproduce(workspace: Workspace, history: History, version: Version) -> dict[
         same_bytes = hash_folder(scratch / "model") == hash_folder(folder / "model" / "family")
         figures = _compare(plan, recorded, find_family(version.family).load(scratch / "model"))
 
-    # Another release may take the rows in another order.
-    exact = version.family == "linear" and recipe["code"] == environment()["code"]
+    revision = recipe["families"][version.family].get("exact_revision")
+    exact = revision is not None and revision == recorded.exact_revision
     close = figures["agreement"] >= LEAST_AGREEMENT and abs(figures["accuracy_gap"]) <= MOST_ACCURACY_GAP
     same_rows = plan.fingerprint == version.fingerprint
     return {

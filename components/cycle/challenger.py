@@ -103,6 +103,7 @@ class Challenger:
                     name: {
                         "study": f"{plan.study}/{name}",
                         "settings": contest.results[name].settings,
+                        "exact_revision": part.exact_revision,
                         **contest.models.get(name, part).provenance.model_dump(),
                     }
                     for name, part in parts.items()

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import cv2
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 
+from ..features.blocks import cores
 from ..features.onnx_models import Session
 from ..features.recognition import Grey, packaged_model
 from .pages import Box
@@ -52,7 +52,7 @@ def _detector() -> tuple[Session, Any]:
     graph = packaged_model("det").read_bytes()
     from rapidocr.ch_ppocr_det.utils import DBPostProcess
 
-    return Session(graph, joblib.cpu_count()), DBPostProcess(0.3, 0.5, 1000, 1.6, use_dilation=True)
+    return Session(graph, cores()), DBPostProcess(0.3, 0.5, 1000, 1.6, use_dilation=True)
 
 
 def page_rows(page: Grey) -> list[list[Line]]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self
 
@@ -77,6 +77,14 @@ class Context:
     def seconds_left(self) -> float:
         return self.deadline - time.time()
 
+    def with_share(self, share: float) -> Context:
+        """For a stage that may take this share of the time left."""
+        return replace(self, deadline=time.time() + share * self.seconds_left())
+
+    def sparing(self, seconds: float) -> Context:
+        """For a stage that must leave this long for what follows it."""
+        return replace(self, deadline=self.deadline - seconds)
+
     @property
     def figures(self) -> Path:
         """Files written here are shown with the fit's MLflow run."""
@@ -110,6 +118,11 @@ class Ranking(NamedTuple):
             np.take_along_axis(best, order, axis=1).astype(np.int32),
             np.take_along_axis(kept, order, axis=1).astype(np.float32),
         )
+
+    @classmethod
+    def joined(cls, parts: Iterable[Ranking]) -> Ranking:
+        """The rows of one or more rankings, in order."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Transcripts(NamedTuple):
@@ -159,6 +172,8 @@ class Family(ABC, Generic[SettingsT, AnswerT]):
     """Its claim on a time budget, relative to `linear`. Cheaper families are fitted first."""
     combines: ClassVar[bool] = False
     """Whether it is built from `Context.members`, and so is fitted last."""
+    exact_revision: ClassVar[int | None] = None
+    """For a family whose fits repeat bit for bit. Raise it with any change that gives another model."""
 
     classes: list[str]
     """The labels that it can predict, all from the dataset's `label` columns."""

@@ -1,6 +1,5 @@
 """A forest on string similarities: the quick family of the task `match`."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,6 +13,7 @@ from ..features.forest import Forest, Matrix, grow_tree
 from ..features.likeness import Likeness
 from ..tasks.match import CLASSES, SAME, require_both_verdicts, sides
 from .base import Context, Dataset, Family, FamilySettings, Ranking
+from .card import BaseCard
 
 ROWS_AT_ONCE = 10_000
 TREE_SHARE = 0.63
@@ -24,6 +24,10 @@ class OverlapSettings(FamilySettings):
     trees: int = Field(150, ge=20)
     min_split: int = Field(8, ge=2)
     """A node with fewer rows is a leaf."""
+
+
+class Card(BaseCard):
+    threshold: float
 
 
 @dataclass
@@ -71,14 +75,14 @@ class Overlap(Family[OverlapSettings]):
         return Ranking.of(odds / odds.sum(axis=1, keepdims=True))
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(json.dumps({"format": 1, "threshold": self.threshold}))
+        Card(threshold=self.threshold).save(folder)
         np.savez_compressed(
             folder / "arrays.npz", allow_pickle=False, rarity=self.likeness.rarity, **self.forest._asdict()
         )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        threshold = json.loads((folder / "model.json").read_bytes())["threshold"]
+        threshold = Card.load(folder).threshold
         with np.load(folder / "arrays.npz") as arrays:
             return cls(
                 Likeness(arrays["rarity"]), Forest(*(arrays[name] for name in Forest._fields)), threshold

@@ -1,10 +1,10 @@
 """Work on blocks of rows, on all cores."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import numba
 import polars as pl
 
 BLOCK_ROWS = 1024
@@ -14,14 +14,21 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def cores() -> int:
+    """As many as NUMBA_NUM_THREADS says, or else as this process may use: in a container, its quota."""
+    import joblib
+
+    return int(os.environ.get("NUMBA_NUM_THREADS") or joblib.cpu_count())
+
+
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Apply a function that releases the GIL. NUMBA_NUM_THREADS limits the threads.
+    """Apply a function that releases the GIL.
 
     Unlike numba's own pool, these threads sleep while they wait, and any number of callers may use them.
     """
     if len(items) == 1:
         return [function(items[0])]
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
+    with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(function, items))
 
 

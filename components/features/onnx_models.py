@@ -4,13 +4,12 @@ import io
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import joblib  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 from numpy.typing import NDArray
 
+from .blocks import map_threads
 from .pretrained import require
 
 if TYPE_CHECKING:
@@ -114,10 +113,4 @@ class Session:
     def map_batches(
         self, prepare: Callable[[Row], NDArray[Any]], batches: Sequence[Row]
     ) -> NDArray[np.float32]:
-        def run(batch: Row) -> Any:
-            return self.run(prepare(batch))
-
-        if len(batches) == 1:
-            return np.asarray(run(batches[0]))
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            return np.concatenate(list(pool.map(run, batches)))
+        return np.concatenate(map_threads(lambda batch: self.run(prepare(batch)), batches))

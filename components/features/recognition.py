@@ -1,6 +1,5 @@
 """Reading single lines of text with a PP-OCR network: a MobileNet backbone under an SVTR and a CTC head."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..errors import UnavailableError
 from ..families.base import Transcripts
+from ..families.card import BaseCard
 from ..files import hash_file
 from .blocks import map_threads
 from .onnx_models import Session
@@ -28,6 +28,10 @@ HEIGHT = 48
 NARROWEST, WIDEST = 64, 3200
 MARGIN = 8
 BLANK = 0
+
+
+class Card(BaseCard):
+    alphabets: dict[str, list[str]]
 
 
 class Head(NamedTuple):
@@ -78,12 +82,11 @@ class Recogniser:
         (folder / "backbone.onnx").write_bytes(self.backbone)
         for kind, head in self.heads.items():
             (folder / f"{kind}.onnx").write_bytes(head.graph)
-        alphabets = {kind: head.alphabet for kind, head in self.heads.items()}
-        (folder / "model.json").write_text(json.dumps({"format": 1, "alphabets": alphabets}))
+        Card(alphabets={kind: head.alphabet for kind, head in self.heads.items()}).save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        alphabets = json.loads((folder / "model.json").read_bytes())["alphabets"]
+        alphabets = Card.load(folder).alphabets
         heads = {kind: Head((folder / f"{kind}.onnx").read_bytes(), alphabets[kind]) for kind in alphabets}
         return cls((folder / "backbone.onnx").read_bytes(), heads)
 

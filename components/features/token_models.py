@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..families.base import RANKS, Ranking
+from .algebra import softmax
 from .onnx_models import Session
 
 Tokens = NDArray[np.int64]
@@ -51,9 +52,7 @@ class TokenModel:
             return np.concatenate([self.table[tokens[..., 0]], tokens[..., 1:]], axis=2, dtype=np.float32)
 
         batches = list(_batches_of_one_length(np.array([len(row) for row in rows])))
-        logits = self._session.map_batches(vectors, batches)[np.argsort(np.concatenate(batches))]
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        return softmax(self._session.map_batches(vectors, batches)[np.argsort(np.concatenate(batches))])
 
     def save(self, folder: Path) -> None:
         np.save(folder / "tokens.npy", self.table)

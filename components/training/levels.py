@@ -1,10 +1,6 @@
 """Teaching a text encoder one level of a label tree at a time."""
 
-import math
-import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -12,35 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from ..families.base import Context, Dataset
-from ..features.token_models import Tokenize, Tokens
+from ..features.token_models import Tokens
 from .runner import Lesson
+from .text_networks import Encoder, Texts
 
-VALIDATION_ROWS = 2000
-"""More would cost training time, and hardly change which weights are kept."""
 EXAMPLES_PER_CLASS = 8
 LEARNED_EXAMPLES = 256
-TOKENS_AT_ONCE = 2048
 UNKNOWN = -1
-
-
-@dataclass(frozen=True)
-class Texts:
-    """A table of the dataset, as tokens."""
-
-    rows: pl.DataFrame
-    tokens: list[Tokens]
-
-    @classmethod
-    def of(cls, dataset: Dataset, tokenize: Tokenize) -> tuple["Texts", "Texts"]:
-        """The rows to learn from, and the rows to validate on."""
-        validation = dataset.validation
-        if len(validation) > VALIDATION_ROWS:
-            validation = validation[np.linspace(0, len(validation) - 1, VALIDATION_ROWS).astype(int)]
-        train = pl.concat([dataset.train, dataset.descriptions], how="vertical_relaxed")
-        return cls(train, tokenize(train["text"].to_list())), cls(
-            validation, tokenize(validation["text"].to_list())
-        )
 
 
 @dataclass(frozen=True)
@@ -82,61 +56,6 @@ def _node(depth: int | None) -> pl.Expr:
     return pl.col("path").list.get(depth - 1, null_on_oob=True).fill_null(label) if depth else label
 
 
-def with_share(context: Context, share: float) -> Context:
-    """The context of a stage that may take this share of the time left."""
-    return replace(context, deadline=time.time() + share * context.seconds_left())
-
-
-class TokenVectors(torch.nn.Module):
-    """An embedding table. To spare the optimiser, only the rows that the texts use are parameters."""
-
-    used: torch.Tensor
-
-    def __init__(self, table: NDArray[np.floating], texts: Sequence[Texts]) -> None:
-        super().__init__()
-        self._table = table
-        tokens = np.concatenate([tokens for part in texts for tokens in part.tokens])
-        used = np.unique(tokens.reshape(len(tokens), -1)[:, 0])
-        self.register_buffer("used", torch.from_numpy(used))
-        self.vectors = torch.nn.Parameter(torch.from_numpy(table[used].astype(np.float32)))
-
-    def forward(self, tokens: NDArray[np.int64]) -> torch.Tensor:
-        positions = torch.searchsorted(self.used, torch.from_numpy(tokens).to(self.used.device))
-        return functional.embedding(positions, self.vectors)
-
-    def marked(self, tokens: NDArray[np.int64]) -> torch.Tensor:
-        """For tokens with marks: each vector followed by its marks, as `TokenModel` gives them."""
-        vectors = self(np.ascontiguousarray(tokens[..., 0]))
-        return torch.cat([vectors, torch.from_numpy(tokens[..., 1:]).to(vectors)], dim=-1)
-
-    def table(self) -> NDArray[np.float16]:
-        table = self._table.astype(np.float16)
-        table[self.used.numpy()] = self.vectors.detach().numpy()
-        return table
-
-
-class Encoder(torch.nn.Module, ABC):
-    """Turns each row of tokens into one vector."""
-
-    tokens: TokenVectors
-    width: int
-
-    @abstractmethod
-    def forward(self, rows: Sequence[Tokens]) -> torch.Tensor: ...
-
-    @abstractmethod
-    def encode_vectors(self, vectors: torch.Tensor) -> torch.Tensor:
-        """The same for rows of one length, as rows x tokens x size. This is what is exported."""
-
-    def encode_many(self, rows: Sequence[Tokens]) -> torch.Tensor:
-        return torch.cat([self(batch).float() for batch in _batches(rows)])
-
-
-def _batches(rows: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
-    size = math.ceil(TOKENS_AT_ONCE * len(rows) / sum(map(len, rows)))
-    return (rows[start : start + size] for start in range(0, len(rows), size))
-
-
 class Head(torch.nn.Module):
     """Dropout and a linear layer, on centred vectors of one length, so that a class can start at its mean."""
 
@@ -176,18 +95,6 @@ class Head(torch.nn.Module):
 
     def _directions(self, vectors: torch.Tensor) -> torch.Tensor:
         return functional.normalize(vectors.float() - self.centre)
-
-
-class Served(torch.nn.Module):
-    """What is exported."""
-
-    def __init__(self, encoder: Encoder, head: torch.nn.Module) -> None:
-        super().__init__()
-        self.encoder, self.head = encoder, head
-
-    def forward(self, vectors: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.head(self.encoder.encode_vectors(vectors))
-        return logits
 
 
 class LevelLesson(Lesson):

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from ..tasks import TASKS
 from ..tasks.match import CLASSES, SAME
-from .levels import Encoder, Texts
 from .runner import Lesson
+from .text_networks import Encoder, Texts
 
 
 class Verdict(torch.nn.Module):

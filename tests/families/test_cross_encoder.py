@@ -7,7 +7,7 @@ from douane.components.families.cross_encoder import CrossEncoder
 from douane.components.families.cross_encoder.family import PairSplitter
 from douane.components.families.cross_encoder.network import PairEncoder
 from douane.components.features.pretrained import fetch
-from douane.components.training.levels import Texts, TokenVectors
+from douane.components.training.text_networks import Texts, TokenVectors
 from douane.components.training.transformer import load_encoder
 from tests.families.goods import context_in, dataset_of, pairs_of, tiny_encoder
 

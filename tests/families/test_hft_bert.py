@@ -16,7 +16,7 @@ from douane.components.families.hft_bert.network import PackedEncoder
 from douane.components.features.pretrained import fetch
 from douane.components.files import hash_file
 from douane.components.training import encoders
-from douane.components.training.levels import Texts, TokenVectors
+from douane.components.training.text_networks import Texts, TokenVectors
 from tests.families.goods import NEW_LEAF, accuracy, context_in, dataset_of, goods, reloaded, tiny_encoder
 
 TRAIN, UNSEEN = goods(320), goods(80, seed=2)

@@ -6,7 +6,7 @@ import torch
 from douane.components.families.hft_cnn import HftCnn, HftCnnSettings
 from douane.components.families.hft_cnn.lexicon import Lexicon
 from douane.components.families.hft_cnn.network import Convolutions
-from douane.components.training.levels import Texts, TokenVectors
+from douane.components.training.text_networks import Texts, TokenVectors
 from tests.families.goods import accuracy, context_in, dataset_of, goods, reloaded
 
 TRAIN, UNSEEN = goods(320), goods(80, seed=2)

@@ -4,7 +4,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import numba
 import numpy as np
 import optuna
 import polars as pl
@@ -153,7 +152,7 @@ def test_a_prediction_depends_on_no_other_row_or_thread(model):
 def test_the_seed_decides_the_model_and_the_threads_do_not(fit, tmp_path, monkeypatch):
     data, digests = dataset(synthetic(3000, 40)[0]), []
     for threads, seed in (1, 0), (5, 0), (5, 1):
-        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))
         digests.append(digest(fit(data, seed=seed), tmp_path / f"{threads}-{seed}"))
     assert digests[0] == digests[1] != digests[2]
 

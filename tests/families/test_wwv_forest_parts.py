@@ -12,13 +12,13 @@ from sklearn.tree import DecisionTreeClassifier
 from douane.components.errors import UnavailableError
 from douane.components.families.base import Context
 from douane.components.families.wwv_forest import Settings
-from douane.components.families.wwv_forest.algebra import class_centres
 from douane.components.families.wwv_forest.balance import augment, balance, listed_words, nearest_words
 from douane.components.families.wwv_forest.cascade import NO_HEAD
 from douane.components.families.wwv_forest.deep_forest import PYTHON_VARIABLE, grow_deep_forest
 from douane.components.families.wwv_forest.growth import Rows, grow_cascade
 from douane.components.families.wwv_forest.text import Corpus, TextEncoder
 from douane.components.families.wwv_forest.window import choose_window
+from douane.components.features.algebra import class_centres
 from douane.components.features.forest import Forest
 from douane.components.features.word_vectors import WordVectors
 from douane.components.training.pace import Pace

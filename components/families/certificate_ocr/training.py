@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from ...features.blocks import map_threads
 from ...features.recognition import Grey, Head, Recogniser, open_line, pretrained_recogniser
 from ...files import hash_file, replacing
-from ...training.levels import with_share
 from ...training.pace import Pace
 from ...training.runner import Plan, train
 from ..base import Context, Dataset, Provenance
@@ -43,13 +42,13 @@ def fine_tune(
     checks = backbone.labelled(dataset.validation.head(VALIDATION_ROWS))
     taught = _examples(backbone, dataset.train.head(settings.most_rows), settings, pace)
 
-    heads, context = dict(pretrained.heads), with_share(context, TRAINING_SHARE)
+    heads, context = dict(pretrained.heads), context.with_share(TRAINING_SHARE)
     sizes = {kind: len(examples) for kind, examples in sorted(taught.items())}
     for kind in list(sizes):
         share = sizes[kind] / sum(sizes.values())
         del sizes[kind]
         # Each kind has a score of its own, and none says how the whole fit is going.
-        stage = replace(with_share(context, share), report=partial(_report, context, kind))
+        stage = replace(context.with_share(share), report=partial(_report, context, kind))
         heads[kind] = _teach(kind, pretrained, taught[kind], checks.get(kind, []), settings, stage, pace)
     return Recogniser(pretrained.backbone, heads), Provenance(pretrained=hashes, steps=pace.steps)
 

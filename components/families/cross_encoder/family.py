@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ...features.pretrained import require
 from ...features.subwords import Splitter
@@ -17,6 +17,7 @@ from ...tasks.match import CLASSES, require_both_verdicts, sides
 from ...training.decisions import Decisions
 from ...training.encoders import Workload, small_encoder
 from ..base import Context, Dataset, Family, FamilySettings, Provenance, Ranking
+from ..card import BaseCard
 
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
@@ -37,8 +38,7 @@ class CrossEncoderSettings(FamilySettings):
     """With "auto", serve in int8 if that costs under half a point of validation F1."""
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
+class Card(BaseCard):
     provenance: Provenance
 
 
@@ -91,11 +91,11 @@ class CrossEncoder(Family[CrossEncoderSettings]):
         return self.served.rank(rows["text"], PairSplitter(self.splitter), len(self.classes))
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        self.card.save(folder)
         self.splitter.save(folder)
         self.served.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        card = Card.model_validate_json((folder / "model.json").read_bytes())
+        card = Card.load(folder)
         return cls(card, Splitter.load(folder), TokenModel.load(folder))

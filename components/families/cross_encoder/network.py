@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from ...features.token_models import Tokens
-from ...training.levels import Encoder, TokenVectors
+from ...training.text_networks import Encoder, TokenVectors
 from ...training.transformer import FIRST_POSITION, Lanes, means, strangers, strip
 
 MARKS = 3

@@ -1,7 +1,5 @@
 """The recipe: load, fine-tune, export."""
 
-from dataclasses import replace
-
 import torch
 
 from ...features.onnx_models import export
@@ -9,9 +7,9 @@ from ...features.pretrained import Pretrained
 from ...features.subwords import Splitter
 from ...features.token_models import TokenModel
 from ...training.decisions import Decisions
-from ...training.levels import Served, Texts, TokenVectors
 from ...training.pairs import PairLesson, Verdict
 from ...training.runner import Plan, train
+from ...training.text_networks import Served, Texts, TokenVectors
 from ...training.transformer import export_seconds, int8_if_as_good, load_encoder, peak_rate
 from ..base import Context, Dataset, Provenance
 from .family import Card, CrossEncoderSettings, PairSplitter
@@ -43,8 +41,7 @@ def fine_tune(
         learning_rates={"head.": 2e-3, "encoder.shared": 2e-3, "encoder.across": 2e-2},
         metric="validation_f1",
     )
-    deadline = context.deadline - export_seconds(model, validation.tokens, context)
-    outcome = train(lesson, plan, replace(context, deadline=deadline))
+    outcome = train(lesson, plan, context.sparing(export_seconds(model, validation.tokens, context)))
     decisions.steps |= outcome.steps
 
     example = encoder.tokens.marked(texts.tokens[0][None].repeat(2, axis=0))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from ...errors import UnavailableError
 from .. import find_family
 from ..base import RANKS, Context, Dataset, Family, FamilySettings, Provenance, Ranking
+from ..card import BaseCard
 from .pooling import Pool, useful_members
 
 FEWEST_ROWS = 20
@@ -36,8 +37,7 @@ class Cascade(BaseModel):
     """Puts its probabilities on the ensemble's scale."""
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
+class Card(BaseCard):
     pool: Pool
     cascade: Cascade | None = None
 
@@ -144,14 +144,14 @@ class Ensemble(Family[EnsembleSettings]):
         return ranking
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        self.card.save(folder)
         for name, member in self.members.items():
             (folder / name).mkdir()
             member.save(folder / name)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        card = Card.model_validate_json((folder / "model.json").read_bytes())
+        card = Card.load(folder)
         return cls(card, {name: find_family(name).load(folder / name) for name in card.pool.weights})
 
     def parts(self) -> Mapping[str, Family[Any]]:

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
 from ...features.pretrained import require
 from ...features.subwords import Splitter
 from ...features.token_models import TokenModel
-from ..base import Context, Dataset, Family, Provenance, Ranking
+from ..base import Context, Dataset, Family, Ranking
+from ..card import ClassifierCard
 from .settings import HftBertSettings
 
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
-    classes: list[str]
-    provenance: Provenance
+class Card(ClassifierCard):
     settings: HftBertSettings
     config: dict[str, Any]
     """The encoder's architecture, as transformers describes it."""
@@ -67,7 +64,7 @@ class HftBert(Family[HftBertSettings]):
     def save(self, folder: Path) -> None:
         from safetensors.numpy import save
 
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        self.card.save(folder)
         self.splitter.save(folder)
         (folder / "weights.safetensors").write_bytes(save(self.weights))
         self.served.save(folder)
@@ -78,7 +75,7 @@ class HftBert(Family[HftBertSettings]):
         from safetensors.numpy import load_file
 
         return cls(
-            Card.model_validate_json((folder / "model.json").read_bytes()),
+            Card.load(folder),
             Splitter.load(folder),
             TokenModel.load(folder),
             load_file(folder / "weights.safetensors"),

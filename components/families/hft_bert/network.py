@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ...features.token_models import Tokens
-from ...training.levels import Encoder, TokenVectors
+from ...training.text_networks import Encoder, TokenVectors
 from ...training.transformer import FIRST_POSITION, Lanes, means, strangers, strip
 
 

@@ -13,8 +13,9 @@ from transformers import AutoConfig, AutoModel
 from ...features.onnx_models import export
 from ...features.subwords import Splitter
 from ...features.token_models import TokenModel
-from ...training.levels import Level, LevelLesson, Served, Texts, TokenVectors, levels_of, with_share
+from ...training.levels import Level, LevelLesson, levels_of
 from ...training.runner import Plan, train
+from ...training.text_networks import Served, Texts, TokenVectors
 from ...training.transformer import export_seconds, int8_if_as_good, load_encoder, peak_rate, reading_seconds
 from ..base import Context, Dataset, Provenance
 from .family import Card, HftBert
@@ -53,7 +54,7 @@ def fine_tune(
     # Loading has shown how much other work slows this machine.
     crowding = float(np.clip((time.time() - started) / (time.process_time() - cpu_started), 1, 5))
     reserve = crowding * export_seconds(model, validation.tokens, context)
-    context = replace(context, deadline=context.deadline - reserve)
+    context = context.sparing(reserve)
 
     def lesson_on(level: Level) -> LevelLesson:
         lesson = LevelLesson(encoder, level, texts, validation, settings.dropout, settings.token_dropout)
@@ -69,7 +70,7 @@ def fine_tune(
         learning_rates={"head.": 2e-3, "tokens.": 1e-3},
     )
     for level in upper_levels:
-        stage = with_share(context, UPPER_LEVELS_SHARE / len(upper_levels))
+        stage = context.with_share(UPPER_LEVELS_SHARE / len(upper_levels))
         if decisions.settle(f"{level.name}_taught", stage.seconds_left() > crowding * SHORTEST_STAGE_SECONDS):
             lesson = lesson_on(level)
             rows = len(lesson.syllabus)

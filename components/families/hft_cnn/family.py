@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from ...features.pretrained import require
 from ...features.token_models import TokenModel
-from ..base import Context, Dataset, Family, FamilySettings, Provenance, Ranking
+from ..base import Context, Dataset, Family, FamilySettings, Ranking
+from ..card import ClassifierCard
 from .lexicon import Lexicon
 
 if TYPE_CHECKING:
@@ -34,10 +35,7 @@ class HftCnnSettings(FamilySettings):
     token_dropout: float = Field(0.15, ge=0, lt=1)
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
-    classes: list[str]
-    provenance: Provenance
+class Card(ClassifierCard):
     words: list[str]
     max_words: int
 
@@ -68,9 +66,9 @@ class HftCnn(Family[HftCnnSettings]):
         return self.served.rank(rows["text"], self.lexicon, len(self.classes))
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        self.card.save(folder)
         self.served.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(Card.model_validate_json((folder / "model.json").read_bytes()), TokenModel.load(folder))
+        return cls(Card.load(folder), TokenModel.load(folder))

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from ...features.token_models import Tokens
-from ...training.levels import Encoder, LevelLesson, TokenVectors
+from ...training.levels import LevelLesson
+from ...training.text_networks import Encoder, TokenVectors
 
 WINDOWS = (1, 2, 3)
 GAP = max(WINDOWS) - 1

@@ -12,8 +12,9 @@ from ...features.onnx_models import export
 from ...features.token_models import TokenModel
 from ...features.word_vectors import learn_vectors
 from ...training.decisions import Decisions
-from ...training.levels import LevelLesson, Texts, TokenVectors, levels_of, with_share
+from ...training.levels import LevelLesson, levels_of
 from ...training.runner import Plan, train
+from ...training.text_networks import Texts, TokenVectors
 from ..base import Context, Dataset, Provenance
 from .family import Card, HftCnnSettings
 from .lexicon import Lexicon
@@ -29,7 +30,7 @@ FEWEST_STEPS = 40
 
 
 def train_networks(dataset: Dataset, settings: HftCnnSettings, context: Context) -> tuple[Card, TokenModel]:
-    context, decisions = replace(context, deadline=context.deadline - EXPORT_SECONDS), Decisions(context)
+    context, decisions = context.sparing(EXPORT_SECONDS), Decisions(context)
     torch.manual_seed(context.seed)
     lexicon = Lexicon.learn([*dataset.train["text"], *dataset.descriptions["text"]], settings.max_words)
     texts, validation = Texts.of(dataset, lexicon)
@@ -57,7 +58,7 @@ def train_networks(dataset: Dataset, settings: HftCnnSettings, context: Context)
             learning_rates={"head.": 3e-3, "tokens.": 3e-3 if level.depth else 3e-2},
             checks=0 if level.depth else 4,
         )
-        stage = with_share(context, epochs[position] / sum(epochs[position:]))
+        stage = context.with_share(epochs[position] / sum(epochs[position:]))
         decisions.steps |= train(
             lesson, plan, replace(stage, progress=lambda share: None) if level.depth else stage
         ).steps

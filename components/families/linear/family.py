@@ -34,6 +34,7 @@ FORMAT = 1
 class Linear(Family[LinearSettings]):
     Settings = LinearSettings
     trials = 3
+    exact_revision = 1
 
     settings: LinearSettings
     classes: list[str]
@@ -71,8 +72,7 @@ class Linear(Family[LinearSettings]):
         return self.fit(everything, self.settings, replace(context, steps={}))
 
     def predict(self, rows: pl.DataFrame) -> Ranking:
-        classes, probabilities = zip(*map_blocks(self._rank, rows["text"]), strict=True)
-        return Ranking(np.concatenate(classes), np.concatenate(probabilities))
+        return Ranking.joined(map_blocks(self._rank, rows["text"]))
 
     def _rank(self, texts: list[str]) -> Ranking:
         rows, shape = self.ngrams.vectorise(texts), (len(texts), min(RANKS, len(self.classes)))

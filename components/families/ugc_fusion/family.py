@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
+from ...features.algebra import softmax, unit
 from ...features.onnx_models import Session
 from ...features.pretrained import require
-from ..base import Context, Dataset, Family, Provenance, Ranking
+from ..base import Context, Dataset, Family, Ranking
+from ..card import ClassifierCard
 from .senses import Features, Senses
 from .settings import UgcFusionSettings
 
@@ -24,10 +25,7 @@ if TYPE_CHECKING:
 ROWS_AT_ONCE = 1000
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
-    classes: list[str]
-    provenance: Provenance
+class Card(ClassifierCard):
     sources: list[str]
 
 
@@ -59,8 +57,7 @@ class UgcFusion(Family[UgcFusionSettings]):
         return model
 
     def predict(self, rows: pl.DataFrame) -> Ranking:
-        rankings = [Ranking.of(probabilities) for probabilities, _ in self._fused(rows)]
-        return Ranking(*map(np.concatenate, zip(*rankings, strict=True)))
+        return Ranking.joined(Ranking.of(probabilities) for probabilities, _ in self._fused(rows))
 
     def embed(self, rows: pl.DataFrame) -> NDArray[np.float32]:
         return np.concatenate([vectors for _, vectors in self._fused(rows)])
@@ -69,11 +66,7 @@ class UgcFusion(Family[UgcFusionSettings]):
         """Each product's probabilities, and its vector."""
         output = self._session.run(np.hstack([features[source] for source in self.card.sources]))
         logits, vectors = np.split(output, [len(self.classes)], axis=1)
-        odds, lengths = (
-            np.exp(logits - logits.max(axis=1, keepdims=True)),
-            np.linalg.norm(vectors, axis=1, keepdims=True),
-        )
-        return odds / odds.sum(axis=1, keepdims=True), vectors / np.maximum(lengths, 1e-9)
+        return softmax(logits), unit(vectors)
 
     def _fused(self, rows: pl.DataFrame) -> Iterator[tuple[NDArray[np.float32], NDArray[np.float32]]]:
         for start in range(0, len(rows) or 1, ROWS_AT_ONCE):
@@ -86,13 +79,13 @@ class UgcFusion(Family[UgcFusionSettings]):
         return set(self.card.sources) - {"text"}
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        self.card.save(folder)
         (folder / "model.onnx").write_bytes(self.graph)
         self.senses.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        card = Card.model_validate_json((folder / "model.json").read_bytes())
+        card = Card.load(folder)
         return cls(card, Senses.load(folder), (folder / "model.onnx").read_bytes())
 
     @cached_property

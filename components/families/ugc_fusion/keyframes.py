@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageEnhance, ImageFilter
 
 from ...errors import InputError
+from ...features.algebra import softmax
 from ...features.photos import read_photo
 from ...features.videos import read_frames
 from ...features.vision import Vision
@@ -51,12 +52,10 @@ class Sorter(NamedTuple):
 
     def pick(self, video: Path, vision: Vision) -> Keyframes | None:
         """None if no frame can be read. If none is useful, the one that comes nearest."""
-        from scipy.special import softmax
-
         if not (frames := read_frames(video, vision.side)):
             return None
         features = vision.embed_pixels(frames)
-        chances = softmax(features @ self.weights + self.bias, axis=1)
+        chances = softmax(features @ self.weights + self.bias)
         kinds = chances.argmax(axis=1)
         chosen = [
             members[centre]

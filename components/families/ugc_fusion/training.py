@@ -18,8 +18,9 @@ from ...features.vision import CachedVision, Vision
 from ...features.vision_export import load_vision
 from ...files import hash_file, hash_folder, hash_value, replacing
 from ...training.decisions import Decisions
-from ...training.levels import VALIDATION_ROWS, levels_of, with_share
+from ...training.levels import levels_of
 from ...training.runner import Plan, train
+from ...training.text_networks import VALIDATION_ROWS
 from ...training.word_tables import starting_vectors
 from ..base import Context, Dataset, Provenance
 from .family import Card
@@ -123,11 +124,11 @@ class Study:
         return np.array([self.keyframes(path)["features"].mean(axis=0) for path in paths], np.float32)
 
     def teach(self, settings: UgcFusionSettings) -> tuple[Card, Senses, bytes]:
-        context = replace(self.context, deadline=self.context.deadline - EXPORT_SECONDS)
+        context = self.context.sparing(EXPORT_SECONDS)
         features: Features = {name: self.features[name] for name in self.features if name in settings.sources}
         pixels = self._pixels(features) if settings.train_vision else {}
         eyes = load_vision(fetch(settings.vision)) if pixels else None
-        trust = self._trust(features, settings, with_share(context, 0.1 if eyes else 0.4))
+        trust = self._trust(features, settings, context.with_share(0.1 if eyes else 0.4))
         fusion = self._fusion(features, len(self.train), settings)
         fusion.trust = trust
         targets = self.level.targets(self.rows)

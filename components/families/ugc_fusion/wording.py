@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from ...features.algebra import members, unit
 from ...features.word_vectors import WordVectors
 from ...features.words import Segmenter
 
@@ -121,15 +122,9 @@ class Wording:
 
 
 def _summed(counts: csr_array, owners: NDArray[np.integer], size: int) -> csr_array:
-    members = csr_array(
-        (np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))), (size, len(owners))
-    )
-    total = members @ counts
-    total.sort_indices()
-    return total
+    return (members(owners, size) @ counts).sorted_indices()
 
 
 def _unit(sums: NDArray[np.float32]) -> NDArray[np.float32]:
     """A row with no known word becomes NaN, as a missing photo does."""
-    lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-    return np.asarray(sums / np.where(lengths > 0, lengths, np.nan), np.float32)
+    return np.where(sums.any(axis=1, keepdims=True), unit(sums), np.float32(np.nan))

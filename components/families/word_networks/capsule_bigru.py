@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from ...training.levels import TokenVectors
+from ...training.text_networks import TokenVectors
 from .layers import CAPSULE_SIZE, Capsules, Convolution, Recurrent, WordEncoder, mean_of, places_of
 from .settings import CapsuleBigruSettings
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from ...errors import UnavailableError
-from ...training.levels import LevelLesson, TokenVectors
+from ...training.levels import LevelLesson
+from ...training.text_networks import TokenVectors
 from .layers import Convolution, Recurrent, WordEncoder, mean_of
 from .settings import CnnBigruCrfSettings
 

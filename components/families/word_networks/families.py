@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import polars as pl
-from pydantic import BaseModel
 
 from ...features.pretrained import require
 from ...features.token_models import TokenModel
 from ...tasks.match import require_both_verdicts
-from ..base import Context, Dataset, Family, Provenance, Ranking
+from ..base import Context, Dataset, Family, Ranking
+from ..card import ClassifierCard
 from .readers import GraphReader, PairReader, Reader
 from .settings import (
     CapsuleBigruSettings,
@@ -30,10 +30,7 @@ if TYPE_CHECKING:
 SettingsT = TypeVar("SettingsT", bound=WordSettings)
 
 
-class Card(BaseModel):
-    format: Literal[1] = 1
-    classes: list[str]
-    provenance: Provenance
+class Card(ClassifierCard):
     words: list[str]
     max_words: int
 
@@ -66,13 +63,13 @@ class WordNetwork(Family[SettingsT]):
         return self.served.rank(rows["text"], self.reader, len(self.classes))
 
     def save(self, folder: Path) -> None:
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        self.card.save(folder)
         self.reader.save(folder)
         self.served.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        card = Card.model_validate_json((folder / "model.json").read_bytes())
+        card = Card.load(folder)
         return cls(card, cls._stored_reader(folder, card.max_words), TokenModel.load(folder))
 
     @classmethod

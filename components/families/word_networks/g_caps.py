@@ -2,7 +2,7 @@
 
 import torch
 
-from ...training.levels import TokenVectors
+from ...training.text_networks import TokenVectors
 from .layers import CAPSULE_SIZE, Capsules, Convolution, Recurrent, WordEncoder, max_of
 from .settings import CapsuleSettings
 

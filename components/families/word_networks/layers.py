@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from ...features.token_models import Tokens
-from ...training.levels import Encoder, TokenVectors
+from ...training.text_networks import Encoder, TokenVectors
 from .settings import Recurrence
 
 CAPSULE_SIZE = 16

@@ -2,7 +2,7 @@
 
 import torch
 
-from ...training.levels import TokenVectors
+from ...training.text_networks import TokenVectors
 from .layers import WordEncoder, max_of, mean_of, places_of
 from .readers import RELATIONS
 from .settings import TextSgnSettings

@@ -1,7 +1,5 @@
 """The recipe: find word vectors, train one network on them, export it."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
@@ -10,9 +8,10 @@ from ...features.token_models import TokenModel
 from ...tasks import TASKS
 from ...tasks.match import CLASSES
 from ...training.decisions import Decisions
-from ...training.levels import Encoder, LevelLesson, Served, Texts, TokenVectors, levels_of
+from ...training.levels import LevelLesson, levels_of
 from ...training.pairs import PairLesson, Verdict
 from ...training.runner import Plan, train
+from ...training.text_networks import Encoder, Served, Texts, TokenVectors
 from ...training.word_tables import starting_vectors
 from ..base import Context, Dataset, Provenance
 from .families import Card
@@ -64,7 +63,7 @@ class Course:
             metric=f"validation_{TASKS[context.task].metric}",
             bf16=False,
         )
-        outcome = train(lesson, plan, replace(context, deadline=context.deadline - EXPORT_SECONDS))
+        outcome = train(lesson, plan, context.sparing(EXPORT_SECONDS))
         example = self.tokens.marked(max(self.texts.tokens, key=len)[None].repeat(2, axis=0))
         graph = export(Served(lesson.encoder, lesson.head), example, free_axes=[0, 1])
         card = Card(

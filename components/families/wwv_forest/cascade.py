@@ -1,15 +1,14 @@
 """A fitted gcForest (Zhou and Feng, 2019): scanning forests, then layers of forests."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
+from ...features.algebra import softmax
+from ...features.blocks import cores, map_threads
 from ...features.forest import Forest, Matrix
 from ..base import Ranking
 
@@ -38,15 +37,13 @@ class Cascade:
                 inputs = self.extend(scanned, inputs, layer)
             return Ranking.of(self._vote(features[rows], inputs))
 
-        return join_rankings(by_blocks(rank, len(features)))
+        return Ranking.joined(by_blocks(rank, len(features)))
 
     def _vote(self, features: Matrix, inputs: Matrix) -> Matrix:
         last = self.layers[-1]
         votes = np.asarray(sum(forest.probabilities(inputs, len(self.codes)) for forest in last)) / len(last)
         if len(self.head):
-            votes = (
-                votes + softmax(features[:, -len(self.head) :].astype(np.float64) @ self.head, axis=1)
-            ) / 2
+            votes = (votes + softmax(features[:, -len(self.head) :].astype(np.float64) @ self.head)) / 2
         return np.asarray(votes, np.float32)
 
     def extend(
@@ -74,15 +71,9 @@ class Cascade:
         return cls(scanners, layers, arrays["codes"], arrays["head"])
 
 
-def join_rankings(rankings: Sequence[Ranking]) -> Ranking:
-    return Ranking(*map(np.concatenate, zip(*rankings, strict=True)))
-
-
 def by_blocks(work: Callable[[slice], Result], rows: int) -> list[Result]:
     """The results of `work` on consecutive blocks of rows, on all cores."""
     if rows < 128:
         return [work(slice(rows))]
-    cores = joblib.cpu_count()
-    size = min(BLOCK, -(-rows // cores))
-    with ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(work, [slice(start, start + size) for start in range(0, rows, size)]))
+    size = min(BLOCK, -(-rows // cores()))
+    return map_threads(work, [slice(start, start + size) for start in range(0, rows, size)])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from ...errors import IntegrityError
 from ...features.forest import Matrix
 from ...features.pretrained import require
 from ...features.word_vectors import WordVectors
 from ...features.words import Segmenter
 from ..base import Context, Dataset, Family, Provenance, Ranking
-from .cascade import Cascade, join_rankings
+from ..card import ClassifierCard
+from .cascade import Cascade
 from .settings import Settings as WwvSettings
 from .text import TextEncoder
 
@@ -25,9 +24,14 @@ if TYPE_CHECKING:
 
     from .photo_encoder import PhotoEncoder
 
-FORMAT = 1
 CHUNK = 8192
 """Rows whose features are in memory at one time."""
+
+
+class Card(ClassifierCard):
+    dictionary: list[str]
+    stop_words: list[str]
+    photos: bool
 
 
 @dataclass(eq=False, repr=False)
@@ -59,7 +63,7 @@ class WwvForest(Family[WwvSettings]):
 
     def predict(self, rows: pl.DataFrame) -> Ranking:
         chunks = rows.iter_slices(CHUNK) if len(rows) else [rows]
-        return join_rankings([self.cascade.predict(self.features(chunk)) for chunk in chunks])
+        return Ranking.joined([self.cascade.predict(self.features(chunk)) for chunk in chunks])
 
     def features(self, rows: pl.DataFrame) -> Matrix:
         """What the cascade sees: each row's text vector, then its projection if the model takes photos."""
@@ -73,15 +77,13 @@ class WwvForest(Family[WwvSettings]):
         return self.photos is not None
 
     def save(self, folder: Path) -> None:
-        described = {
-            "format": FORMAT,
-            "classes": self.classes,
-            "dictionary": self.segmenter.dictionary,
-            "stop_words": sorted(self.segmenter.stop_words),
-            "photos": self.photos is not None,
-            "provenance": self.provenance.model_dump(),
-        }
-        (folder / "model.json").write_text(json.dumps(described))
+        Card(
+            classes=self.classes,
+            provenance=self.provenance,
+            dictionary=self.segmenter.dictionary,
+            stop_words=sorted(self.segmenter.stop_words),
+            photos=self.photos is not None,
+        ).save(folder)
         self.text.vectors.save(folder / "words.npz")
         np.save(folder / "word_weights.npy", self.text.weights)
         np.savez(folder / "cascade.npz", allow_pickle=False, **self.cascade.arrays())
@@ -90,24 +92,18 @@ class WwvForest(Family[WwvSettings]):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        described = json.loads((folder / "model.json").read_text())
-        if described["format"] != FORMAT:
-            raise IntegrityError(
-                f"The wwv-forest model in {folder} has format {described['format']}, and this douane reads "
-                f"format {FORMAT}. Use the version of douane that trained it, or retrain."
-            )
-        photos = None
-        if described["photos"]:
+        card, photos = Card.load(folder), None
+        if card.photos:
             from .photo_encoder import PhotoEncoder
 
             photos = PhotoEncoder.load(folder)
         with np.load(folder / "cascade.npz") as arrays:
             cascade = Cascade.from_arrays(arrays)
         return cls(
-            described["classes"],
-            Segmenter(described["dictionary"], described["stop_words"]),
+            card.classes,
+            Segmenter(card.dictionary, card.stop_words),
             TextEncoder(WordVectors.load(folder / "words.npz"), np.load(folder / "word_weights.npy")),
             photos,
             cascade,
-            Provenance(**described["provenance"]),
+            card.provenance,
         )

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 
+from ...features.algebra import class_centres
+from ...features.blocks import cores
 from ...features.forest import Forest, Matrix, grow_tree
 from ...training.pace import Pace
-from .algebra import class_centres
 from .cascade import NO_HEAD, Cascade, by_blocks
 from .settings import Settings
 
@@ -95,7 +95,7 @@ class _Grower:
         grown: list[list[Forest]] = [[] for _ in kinds]
         voters = []
         _, groups = np.unique(self.train.groups, return_inverse=True)
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             for _ in self.pace.count(name, -(-trees // FOLDS), share):
                 folds = self.random.permutation(groups.max() + 1)[groups] % FOLDS
                 left_out = [folds == fold for fold in range(FOLDS)]

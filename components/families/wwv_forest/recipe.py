@@ -1,7 +1,6 @@
 """One fit, from top to bottom."""
 
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -131,8 +130,7 @@ def _fit_photos(
         return absent
     plots.plot_attention(context.row_figures, cached.vision, Path(paths[readable[0]]))
 
-    deadline = time.time() + PROJECTION_SHARE * context.seconds_left()
-    share = replace(context, deadline=deadline, progress=lambda done: context.progress(done / 10))
+    share = replace(context.with_share(PROJECTION_SHARE), progress=lambda done: context.progress(done / 10))
     trained = train_projection(learned, train, settings, share)
     pace.steps |= trained.steps
     return PhotoSide(

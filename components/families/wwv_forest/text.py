@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ...features.algebra import members, unit
 from ...features.forest import Matrix
 from ...features.word_vectors import WordVectors, learn_vectors
-from .algebra import members, unit
 from .settings import Settings
 
 LEARNING_RATE = 0.075

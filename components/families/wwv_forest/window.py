@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...features.algebra import class_centres
 from ...training.pace import Pace
-from .algebra import class_centres
 from .cascade import BLOCK
 from .settings import LARGEST_WINDOW, SMALLEST_WINDOW, Settings
 from .text import Corpus, TextEncoder
