@@ -138,15 +138,15 @@ class PredictionLog:
             with suppress(ValueError):
                 yield _parsed(line[: line.index(ANSWERS)] + b"}")
 
-    def _blocks_with(self, day: str, value: str) -> Iterator[dict[str, Any]]:
+    def _blocks_with(self, day: str, value: str, since: int = 0) -> Iterator[dict[str, Any]]:
         spelled = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-        for start, line in self._lines(day):
+        for start, line in self._lines(day, since):
             if spelled in line:
                 with suppress(ValueError):
-                    yield _parsed(line) | {"day": day, "start": start}
+                    yield _parsed(line) | {"day": day, "start": start, "end": start + len(line)}
 
-    def whole_blocks(self, day: str) -> Iterator[dict[str, Any]]:
-        return self._blocks_with(day, "answers")
+    def whole_blocks(self, day: str, since: int = 0) -> Iterator[dict[str, Any]]:
+        return self._blocks_with(day, "answers", since)
 
     def find(self, prediction_id: str) -> dict[str, Any] | None:
         if not (parts := PREDICTION_ID.fullmatch(prediction_id)):

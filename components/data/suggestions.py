@@ -1,12 +1,10 @@
 """What the models had answered about the rows of a delivery, by the time that it arrived."""
 
 from datetime import datetime
-from pathlib import Path
 
 import polars as pl
 
-from ..audit.predictions import PredictionLog
-from ..files import replacing
+from ..audit.answer_index import logged_answers
 from ..settings import ModelSettings
 from ..workspace import Workspace
 from .readings import Reading, is_marked, tidy
@@ -15,7 +13,6 @@ from .tables import Table
 CHECKED, PREDICTION_ID = "checked", "prediction_id"
 """A table with both of these columns is a review workbook."""
 NO_TICK = ["no", "n", "false", "0", "-", "non", "nein", "否", "아니오"]
-ANSWERS = pl.Schema(dict.fromkeys([PREDICTION_ID, "model", "at", "id", "predicted", "given"], pl.String))
 
 
 def given_labels(table: Table, model: ModelSettings) -> pl.Series:
@@ -39,12 +36,14 @@ def with_suggestions(reading: Reading, table: Table, workspace: Workspace, arriv
         return Reading(rows, reading.problems, reading.notes)
 
     asked = rows.select("row", "id", prediction_id=pl.lit(named, pl.String))
-    log = _answers(workspace).filter(pl.col("at") <= arrived.isoformat(timespec="milliseconds"))
+    log = logged_answers(workspace).filter(pl.col("at") <= arrived.isoformat(timespec="milliseconds"))
     keys = [PREDICTION_ID] if is_workbook else [PREDICTION_ID, "id"]
     found = pl.concat(
-        log.join(asked.lazy().select("row", key), on=key).select("row", "model", "predicted", "given")
+        log.filter(pl.col(key).is_in(asked[key].drop_nulls().implode()))
+        .join(asked.lazy().select("row", key), on=key)
+        .select("row", "model", "predicted", "given")
         for key in keys
-    ).collect()
+    ).collect(engine="streaming")
     for name, model in settings.models.items():
         labels = pl.DataFrame({"row": rows["row"], "label": given_labels(table, model)})
         seen = found.filter(model=name).join(labels, on="row")
@@ -53,29 +52,3 @@ def with_suggestions(reading: Reading, table: Table, workspace: Workspace, arriv
             answered = seen.group_by("row").agg(pl.col("predicted").unique().sort().alias(f"answered:{name}"))
             rows = rows.join(answered, on="row", how="left", maintain_order="left")
     return Reading(rows, reading.problems, reading.notes)
-
-
-def _answers(workspace: Workspace) -> pl.LazyFrame:
-    """The whole log. Each day is parsed once, unless it has grown."""
-    log, folder = PredictionLog(workspace), workspace.state / "cache" / "answers"
-    days = {folder / f"{day}-{log.file(day).stat().st_size}.parquet": day for day in log.days()}
-    for stale in set(folder.glob("*")) - set(days):
-        stale.unlink()
-    for path, day in days.items():
-        if not path.exists():
-            _parse(log, day, path)
-    return pl.scan_parquet(list(days), glob=False) if days else ANSWERS.to_frame(eager=False)
-
-
-def _parse(log: PredictionLog, day: str, path: Path) -> None:
-    columns: dict[str, list[str | None]] = {name: [] for name in ANSWERS}
-    for block in log.whole_blocks(day):
-        answers, count = block["answers"], block["rows"]
-        columns[PREDICTION_ID] += (f"{block['block']}-{row}" for row in range(count))
-        columns["model"] += [block["model"]] * count
-        columns["at"] += [block["at"]] * count
-        columns["id"] += answers["declaration_id"]
-        columns["predicted"] += answers["predicted"]
-        columns["given"] += answers.get("given", [None] * count)
-    with replacing(path) as draft:
-        pl.DataFrame(columns, ANSWERS).write_parquet(draft)

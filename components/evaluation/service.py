@@ -46,8 +46,7 @@ def precision_in_service(history: History, name: str, latest: Mapping[str, bool]
 
 def score_in_service(model: Model, rows: pl.DataFrame) -> pl.DataFrame:
     """As `score`, with the answer that is `served` once settled goods have been looked up."""
-    guess = model.guess(rows)
-    return score(model, rows, model.assess(rows, guess)).with_columns(served=model.answer(rows, guess)[0])
+    return score(model, rows, model.assess(rows, served_too=model.task.has_classes))
 
 
 def repeats(scored: pl.DataFrame, earlier: pl.DataFrame) -> dict[str, float]:

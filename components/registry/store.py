@@ -21,6 +21,11 @@ def _sqlite(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 
 
+def local_artifacts(workspace: Workspace, model: str) -> Path:
+    """Where a model's runs keep their files, unless a server chooses."""
+    return workspace.root / "mlruns" / model
+
+
 class Store:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -51,5 +56,5 @@ class Store:
             return str(found.experiment_id)
         # A server chooses where artifacts go. A bare database would put them under the current folder.
         served = self.uri.startswith(("http://", "https://"))
-        artifacts = None if served else (self.workspace.root / "mlruns" / model).as_uri()
+        artifacts = None if served else local_artifacts(self.workspace, model).as_uri()
         return str(self.client.create_experiment(model, artifacts))

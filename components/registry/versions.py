@@ -15,7 +15,7 @@ from ..reports.retrain import write_report
 from ..workspace import Workspace
 from .notes import about_version
 from .pyfunc import save_pyfunc
-from .store import Store
+from .store import Store, local_artifacts
 from .tracking import NOTE, ROLE, Run, revived
 
 FILES_LINKED = 20
@@ -58,7 +58,7 @@ def register(store: Store, history: History, version: Version, drafts: Path) -> 
 
 def local_copy(workspace: Workspace, model: str, run: str) -> Path:
     """Where a run's packaged model is, if the workspace's own MLflow has it."""
-    return workspace.root / "mlruns" / model / run / "artifacts" / "model"
+    return local_artifacts(workspace, model) / run / "artifacts" / "model"
 
 
 def mark(run: Run, version: Version, decision: str) -> None:

@@ -1,9 +1,11 @@
 """A numbered version answering users' rows."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -69,6 +71,12 @@ class InputFile:
             table = read_table(review_file, review_columns(self._data))
             self._reviews = reviews.by_product(read_reviews(table, workspace.settings).sound)
             self.columns = [name for name in self.columns if name != inputs.reviews] + self._data.id
+
+    def elsewhere(self, workspace: Workspace, path: Path) -> Self:
+        """Another file with the same reviews, which are not read again."""
+        other = copy(self)
+        other._folders = photo_folders(workspace, path)
+        return other
 
     def rows(self, table: Table) -> pl.DataFrame:
         rows = inputs_of(table, self.inputs, self._folders)

@@ -133,10 +133,8 @@ class _Neighbours:
             raise InputError("--text and --catalogue-text are for a model of the task match.")
         vectors_of(model, trial_row())  # A champion without vectors is refused before any file is read.
         self.workspace, self.champion, self.model, self.top = workspace, champion, model, question.top
-        self.file, self.catalogue = (
-            InputFile(workspace, model.manifest.inputs, path, question.reviews)
-            for path in (question.file, question.catalogue)
-        )
+        self.file = InputFile(workspace, model.manifest.inputs, question.file, question.reviews)
+        self.catalogue = self.file.elsewhere(workspace, question.catalogue)
         self.asked = self.listed = self.file.columns
 
     def index(self, catalogue: Table) -> None:

@@ -1,10 +1,12 @@
 """A packaged model that answers with one of its classes."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from pydantic_core import to_json
 
 from ..data.editions import EITHER
 from ..families import Family
@@ -12,6 +14,7 @@ from ..features.vocabulary import Vocabulary
 from ..training.calibration import Curve, Sample, signals
 from .model import STATUSES, Guess, Manifest, Model
 
+PATHS = pl.List(pl.List(pl.String))
 LEAST_FAMILIARITY = 0.25
 """A text with a smaller share of known words is foreign, and the holdout says nothing about such texts."""
 
@@ -20,7 +23,6 @@ class Classifier(Model):
     def __init__(self, manifest: Manifest, family: Family[Any], vocabulary: Vocabulary) -> None:
         super().__init__(manifest, family)
         self.vocabulary, paths = vocabulary, manifest.paths
-        self._class_paths = pl.Series(paths, dtype=pl.List(pl.String))
         self._classes = pl.Series(family.classes, dtype=pl.String)
         self._open = np.array([bool(manifest.edition) and EITHER in label for label in family.classes])
         self._support = np.log1p(manifest.support)
@@ -91,6 +93,11 @@ class Classifier(Model):
                 "top_confidence": top_confidence * guess.meaningful,
             }
         )
+
+    @cached_property
+    def _class_paths(self) -> pl.Series:
+        """Through JSON, since polars takes a step in Python for each list that it is given."""
+        return pl.Series([to_json(self.manifest.paths).decode()]).str.json_decode(PATHS)[0]
 
     def _paths(self, guess: Guess) -> pl.Series:
         return self._class_paths[guess.ranking.classes[:, 0]]

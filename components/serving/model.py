@@ -117,19 +117,27 @@ class Model(ABC):
     def save_manifest(self, folder: Path) -> None:
         (folder / "model.json").write_text(self.manifest.model_dump_json(), encoding="utf-8")
 
-    def assess(self, rows: pl.DataFrame, guess: Guess | None = None) -> pl.DataFrame:
-        """Its own answers, with `predicted_path`, `familiarity` and `top_confidence` for evaluation."""
-        guess = guess or self.guess(rows)
-        answers = self._assess(guess, self.manifest).hstack([self._paths(guess).alias("predicted_path")])
-        return renumbered(answers, newer) if (newer := self._newer_editions()) else answers
+    def assess(self, rows: pl.DataFrame, served_too: bool = False) -> pl.DataFrame:
+        """Its own answers, with `predicted_path`, `familiarity` and `top_confidence` for evaluation.
+
+        `served` is the answer once settled goods have been looked up.
+        """
+        guess = self.guess(rows)
+        own = self._assess(guess, self.manifest)
+        answers = own.hstack([self._paths(guess).alias("predicted_path")])
+        answers = renumbered(answers, newer) if (newer := self._newer_editions()) else answers
+        return answers.with_columns(served=self._served(own, rows)["predicted"]) if served_too else answers
 
     def answer(self, rows: pl.DataFrame, guess: Guess | None = None) -> list[pl.Series]:
         """The `ANSWER` columns, as they are served."""
-        newer = self._newer_editions()
-        answers = self.settled.overrule(self._assess(guess or self.guess(rows), self.manifest), rows["text"])
-        if newer or self.manifest.edition:
-            answers = with_candidates(renumbered(answers, newer), newer)
+        answers = self._served(self._assess(guess or self.guess(rows), self.manifest), rows)
         return list(map(answers.get_column, ANSWER))
+
+    def _served(self, own: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+        newer, answers = self._newer_editions(), self.settled.overrule(own, rows["text"])
+        return (
+            with_candidates(renumbered(answers, newer), newer) if newer or self.manifest.edition else answers
+        )
 
     def _newer_editions(self) -> list[Edition]:
         return in_effect(self.editions)[self.manifest.edition :]
