@@ -4,11 +4,13 @@ The first retrain in a process starts the Prefect API that the later ones share.
 as it is imported, so no test module may import Prefect or a flow at its top.
 """
 
+import gc
 import os
 import shutil
 
 import pytest
 
+from douane.components.program import ALLOCATIONS_BETWEEN_COLLECTIONS
 from tests.site import Site, declarations
 
 # A developer's own servers are never the tests' business.
@@ -16,6 +18,8 @@ for name in [
     name for name in os.environ if name.startswith(("MLFLOW_", "PREFECT_", "DOUANE_", "OPENLINEAGE_"))
 ]:
     del os.environ[name]
+
+gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)  # As the `douane` command does.
 
 # The workers fill the cores between them, and torch's threads spin while they wait for one another.
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -96,6 +96,9 @@ class Site:
         options = options or ("--text", "text", "--label", "code", "--taxonomy", "hs", "--id", "id")
         result = self("init", self.root, "--from", self.file(rows, "first.csv"), *options)
         self.configure("# precision = 0.95", "trials = 1\n# precision = 0.95")
+        if "hs" in options:
+            # Most of a retrain would go on learning the wording of 5,600 codes well.
+            self.configure("trials = 1", "trials = 1\nsettings.linear = { epochs = 1, fan_out = 16 }")
         return result
 
     def configure(self, old, new):

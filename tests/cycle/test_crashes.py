@@ -4,29 +4,12 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 
 from mlflow import MlflowClient
+from tests.forked import exit_code
 from tests.site import Site, declarations
-
-# Runs `douane`, and kills it for real as soon as one function has returned.
-DIE_AFTER = """
-import os, pkgutil, signal, sys
-from douane.app.cli import main
-
-owner, name = sys.argv[1].rsplit(".", 1)
-owner = pkgutil.resolve_name(owner)
-original = getattr(owner, name)
-
-def die_after(*arguments, **options):
-    original(*arguments, **options)
-    os.kill(os.getpid(), signal.SIGKILL)
-
-setattr(owner, name, die_after)
-main(sys.argv[2:])
-"""
 
 # In the order of a run. Each run gets past the step that killed the one before.
 STEPS = [
@@ -75,10 +58,7 @@ def assert_learned_once(site):
 def test_a_kill_at_every_step_loses_nothing(trained):
     trained.deliver(declarations(300, seed=1), "second.csv")
     for step in STEPS:
-        command = [sys.executable, "-c", DIE_AFTER, step, "-C", trained.root, "retrain"]
-        killed = subprocess.run(command, capture_output=True, text=True)
-
-        assert killed.returncode == -signal.SIGKILL, f"{step}: {killed.stderr}"
+        assert exit_code(trained, "retrain", killed_after=step) == -signal.SIGKILL, step
         assert_answers(trained)
 
     assert trained.retrain()["decision"] == "unchanged"

@@ -4,12 +4,12 @@ import shutil
 import signal
 import threading
 from contextlib import nullcontext
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 from tests.flows import odd_families
+from tests.forked import exit_code
 from tests.site import Site, declarations
 
 NAMES = ["Twin", "Looking", "Broken", "Unfinishable", "CutOff", "Deadly"]
@@ -24,7 +24,6 @@ def installed(tmp_path, monkeypatch):
     points = "".join(f"{name.lower()} = {odd_families.__name__}:{name}\n" for name in NAMES)
     (package / "entry_points.txt").write_text(f"[douane.families]\n{points}")
     monkeypatch.syspath_prepend(package.parent)
-    monkeypatch.setenv("PYTHONPATH", f"{package.parent}:{Path(__file__).parents[2]}")
 
 
 def competing(*names):
@@ -67,9 +66,7 @@ def test_a_server_that_is_down_is_not_taken_for_a_familys_failure(trained, monke
 
 def test_a_family_that_kills_the_process_is_left_out_and_no_run_stays_open(trained):
     for _ in range(2):
-        killed = trained.spawn("retrain", *competing("linear", "deadly"))
-        _, message = killed.communicate()
-        assert killed.returncode == -signal.SIGKILL, message
+        assert exit_code(trained, "retrain", *competing("linear", "deadly")) == -signal.SIGKILL
     assert states(trained) == ["CRASHED", "RUNNING"]
 
     assert trained.retrain()["decision"] == "unchanged"
