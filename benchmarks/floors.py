@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import douane.components  # noqa: F401  # It switches the libraries' usage reports off.
+from douane.components.program import run_program
 
 TASKS = 11
 """In a retrain's flow."""
@@ -27,8 +27,12 @@ def start() -> None:
 
 
 def prefect() -> None:
-    os.environ.update(PREFECT_HOME=str(Path("prefect").resolve()), PREFECT_LOGGING_LEVEL="CRITICAL")
-    os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "120"
+    """On the API that the environment names, or else on one in a thread, as douane's is."""
+    from douane.components.workspace import Workspace
+    from douane.flows.engine import connect
+
+    Path("douane.toml").touch()
+    connect(Workspace(Path()))
     from prefect import flow, task
 
     step = task(lambda: None)
@@ -76,6 +80,27 @@ def dvc(file: str = __file__) -> None:
     (Repo() if Path(".dvc").exists() else Repo.init(no_scm=True)).add(str(copy))
 
 
+def push(workspace: str) -> None:
+    os.environ["DVC_SITE_CACHE_DIR"] = str(Path("dvc-state").resolve())
+    from dvc.repo import Repo
+
+    Repo(workspace, config={"remote": {"floor": {"url": str(Path("remote").resolve())}}}).push(remote="floor")
+
+
+def pull(workspace: str) -> None:
+    """What `push` sent, into a folder that has only the pointers."""
+    from dvc.repo import Repo
+
+    os.environ["DVC_SITE_CACHE_DIR"], remote = str(Path("dvc-state").resolve()), Path("remote").resolve()
+    for pointer in [*Path(workspace).glob("data/*.dvc"), *Path(workspace).glob("models/*/*.dvc")]:
+        (copy := "pulled" / pointer.relative_to(workspace)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(pointer.read_bytes())
+    os.chdir("pulled")
+    Repo.init(no_scm=True).close()
+    Repo(config={"remote": {"floor": {"url": str(remote)}}}).pull(remote="floor")
+    os.chdir("..")
+
+
 def digest(folder: str) -> None:
     for file in filter(Path.is_file, [Path(folder), *Path(folder).rglob("*")]):
         hashlib.sha256(file.read_bytes())
@@ -90,6 +115,11 @@ def read(files: str) -> Any:
     import polars as pl
 
     return pl.read_parquet(files) if files.endswith(".parquet") else pl.read_csv(files, infer_schema=False)
+
+
+def rewrite(file: str) -> None:
+    read(file).tail(-1).write_csv("rewritten.csv")
+    store(str(Path("rewritten.csv").resolve()))
 
 
 def store(file: str) -> None:
@@ -108,7 +138,7 @@ def fit(file: str) -> None:
     linear.fit(Dataset(rows, rows.clear(), rows.clear()), linear.Settings(), Context(Path(), Path()))
 
 
-def answer(model: str, file: str) -> None:
+def _ready(model: str, file: str) -> tuple[Any, Any, Any]:
     import polars as pl
 
     from douane.components.families import find_family
@@ -116,13 +146,37 @@ def answer(model: str, file: str) -> None:
     name = json.loads(Path(model, "model.json").read_bytes())["family"]
     family, rows = find_family(name).load(Path(model, "family")), read(file)
     texts = rows.select(text="text" if "text" in rows else pl.concat_str("left", "right", separator="\t"))
+    return family, rows, texts
+
+
+def answer(model: str, file: str) -> None:
+    import polars as pl
+
+    family, rows, texts = _ready(model, file)
     ranking, classes = family.predict(texts), pl.Series(family.classes)
     guesses = {f"guess {rank}": classes[best] for rank, best in enumerate(ranking.classes.T[:3])}
     rows.with_columns(**guesses, confidence=ranking.probabilities[:, 0]).write_csv("answers.csv")
 
 
-if __name__ == "__main__":
+def embed(model: str, file: str) -> None:
+    family, rows, texts = _ready(model, file)
+    rows.with_columns(vector=family.embed(texts)).write_parquet("vectors.parquet")
+
+
+def ocr(*pictures: str) -> None:
+    from rapidocr import RapidOCR
+
+    engine = RapidOCR(params={"Global.log_level": "error"})
+    for picture in pictures:
+        engine(picture)
+
+
+def main() -> None:
     Path(sys.argv[1]).mkdir(exist_ok=True)
     os.chdir(sys.argv[1])
     for name, *arguments in (step.split(":") for step in ["start", *sys.argv[2:]]):
         globals()[name](*arguments)
+
+
+if __name__ == "__main__":
+    run_program(main)

@@ -15,6 +15,7 @@ import polars as pl
 
 from benchmarks.synthetic import declarations
 from benchmarks.tools import Record, Stopwatch, Workspace, report
+from douane.components.data.hs import hs_descriptions
 from tests.site import save
 
 OPTIONS = ["--text", "text", "--label", "label", "--id", "id"]
@@ -33,10 +34,10 @@ class Race:
     def file(self, rows: pl.DataFrame, name: str) -> Path:
         return save(rows, self.folder / name)
 
-    def floor(self, *steps: str) -> float:
+    def floor(self, *steps: str, environment: dict[str, str] | None = None) -> float:
         command = [sys.executable, "-m", "benchmarks.floors", self.folder / "floors", *steps]
         with Stopwatch() as watch:
-            ended = subprocess.run(command, capture_output=True, text=True)
+            ended = subprocess.run(command, capture_output=True, text=True, env=environment)
         if ended.returncode:
             raise RuntimeError(ended.stderr)
         return watch.seconds
@@ -57,10 +58,28 @@ class Race:
         self.run(title, ["retrain"], "prefect", "optuna", *[f"fit:{rows}"] * 2, "dvc", "mlflow", *more)
 
     def answer(self, file: Path) -> str:
-        if held := self.workspace.run("status")["models"][0]["held"]:
-            self.workspace.run("approve", "label", "--reason", held[0]["reason"])
-        champion = self.workspace.run("status")["models"][0]["champion"]
-        return f"answer:{self.root}/models/label/{champion}/model:{file}"
+        return f"answer:{self.champion('label')}:{file}"
+
+    def champion(self, name: str) -> Path:
+        """The folder of a model's latest version, which is approved if it was held."""
+        [status] = (model for model in self.workspace.run("status")["models"] if model["model"] == name)
+        for held in status["held"][:1]:
+            self.workspace.run("approve", name, "--reason", held["reason"])
+            status["champion"] = held["version"]
+        return self.root / f"models/{name}/{status['champion']}/model"
+
+    def back_up_and_erase(self, row: str, *reading: str) -> None:
+        """`reading` is the floor of finding the row, and of rewriting its file."""
+        remote, again = self.folder / "remote", self.folder / "recovered"
+        self.run(
+            "`audit erase`", ["audit", "erase", row, "--yes", "--reason", "To time it."], *reading, "registry"
+        )
+        with (self.root / "douane.toml").open("a") as settings:
+            settings.write(f'\n[operations]\nremote = "{remote}"\n')
+        self.run("`backup`, the first", ["backup"], self.ledger, f"push:{self.root}")
+        self.run(
+            "`recover`", ["recover", remote, "-C", again], f"pull:{self.root}", "digest:pulled", "mlflow"
+        )
 
 
 def libraries(folder: Path) -> list[Record]:
@@ -109,14 +128,49 @@ def history(title: str, batches: int, folder: Path) -> list[Record]:
     race.run("`audit lineage` of a model", ["audit", "lineage", "label"], ledger)
     race.run("`audit lineage` of a row", ["audit", "lineage", rows["id"][0]], ledger, typed, stored[0])
     race.run("`audit verify`", ["audit", "verify"], ledger, *stored, "registry")
-    race.run(
-        "`audit export`", ["audit", "export", "label", "--out", folder / "out.zip"], ledger, typed, *stored
-    )
+    bundle = folder / "out.zip"
+    race.run("`audit export`", ["audit", "export", "label", "--out", bundle], ledger, f"digest:{bundle}")
+    race.run("`audit verify` of that bundle", ["audit", "verify", bundle], ledger, f"digest:{bundle}")
     race.run(
         "`audit reproduce`", ["audit", "reproduce", "label@2"], ledger, typed, *[f"fit:{everything}"] * 2
     )
     race.run("`audit recall`, its preview", ["audit", "recall", last.name], ledger)
     race.run("`rollback`", ["rollback", "label", "--reason", "To time it."], ledger, "dvc", "mlflow")
+    race.back_up_and_erase(rows["id"][0], ledger, f"read:{race.root}/data/*/original/*", f"rewrite:{first}")
+    return race.records
+
+
+def tariff(title: str, rows: int, folder: Path) -> list[Record]:
+    """Of a hundred HS codes, ten are renumbered."""
+    race, codes = Race(folder, title), [code for code in hs_descriptions() if len(code) == 6][:100]
+    code = pl.col("label").str.strip_prefix("class ").cast(int).replace_strict(range(100), codes)
+    first = race.file(declarations(rows).with_columns(code), "first.csv")
+    table = race.file(pl.DataFrame({"old": codes[:10], "new": [f"0199{n}1" for n in range(10)]}), "table.csv")
+    race.workspace.run("init", race.root, "--from", first, *OPTIONS, "--taxonomy", "hs")
+    race.workspace.set_models({"label": {"trials": 1}})
+    race.workspace.run("retrain")
+    race.floor("mlflow", "dvc")
+    change = ["--old", "old", "--new", "new", "--starts", "2040-01-01", "--yes", "--reason", "To time it."]
+    typed = f"read:{race.root}/data/*/*/rows.parquet"
+    race.run("`edition`", ["edition", table, *change], typed, "dvc", "registry")
+    race.back_up_and_erase("D0-0", f"rewrite:{first}")
+    return race.records
+
+
+def documents(folder: Path) -> list[Record]:
+    """Scans of a synthetic form. The floor reads each whole page with RapidOCR, and finds no fields."""
+    from tests.documents.forms import ENTRIES, form, scan
+
+    race = Race(folder, "scans")
+    race.workspace.folder = Path()
+    filled, template = form(folder / "filled.pdf", ENTRIES), folder / "templates" / "permit.toml"
+    race.workspace.run("template", "draft", form(folder / "blank.pdf"), "--out", template)
+    scans = [folder / f"{number}.jpg" for number in range(20)]
+    for number, file in enumerate(scans):
+        scan(filled, angle=number / 5).save(file)
+    for some in (scans[:1], scans):
+        arguments = ["read", *some, "--templates", template.parent, "--out", folder / "out.csv"]
+        race.run(f"`read` of {len(some)}", arguments, ":".join(["ocr", *map(str, some)]))
     return race.records
 
 
@@ -130,6 +184,9 @@ CASES: dict[str, Callable[[Path], list[Record]]] = {
     "libraries": libraries,
     **{title: partial(main_job, title, shape) for title, shape in SHAPES.items()},
     "1,000 batches": partial(history, "1,000 batches", 999),
+    "2,000 coded rows": partial(tariff, "2,000 coded rows", 2000),
+    "500,000 coded rows": partial(tariff, "500,000 coded rows", 500_000),
+    "documents": documents,
 }
 
 

@@ -121,6 +121,4 @@ def _table(parts: Sequence[Cells]) -> Table:
     cells = pl.DataFrame(
         [pl.Series(name, [cell for part in parts for cell in part[name]], pl.String) for name in parts[0]]
     )
-    return Table(
-        cells, pl.Series(range(1, cells.height + 1)), pl.Series([None] * cells.height, dtype=pl.String)
-    )
+    return Table.of(cells)

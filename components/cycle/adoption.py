@@ -61,7 +61,7 @@ class Adoption:
     def touched(self) -> pl.DataFrame:
         """Each code that changes, with its fate and how many rows in force have it."""
         counts = (
-            dict(self.deliveries.in_force()["target"].value_counts().iter_rows())
+            dict(self.deliveries.latest()["target"].value_counts().iter_rows())
             if self.history.batches
             else {}
         )

@@ -54,7 +54,7 @@ class _Champion:
         self.model = load_model(deliveries.workspace, version)
         learned = deliveries.in_force(deliveries.history.snapshot_of(version))
         self.trained = learned.filter(~in_holdout(version.cutoff))
-        self.earlier = deliveries.in_force(echoes_too=True)
+        self.earlier = deliveries.latest(echoes_too=True)
 
     def score(self, rows: pl.DataFrame) -> pl.DataFrame:
         return score_in_service(self.model, rows)

@@ -38,7 +38,7 @@ def model_rows(typed: pl.DataFrame, model: ModelSettings) -> pl.DataFrame:
 def labelled(
     rows: pl.DataFrame, model: ModelSettings, taxonomy: Taxonomy | None, outside_too: bool = False
 ) -> pl.DataFrame:
-    """The rows that can teach, with the `path`, `label` and `group` that a dataset has.
+    """The rows that can teach, with the `path` and `label` that a dataset has.
 
     Codes outside the nomenclature are dropped, unless `outside_too` keeps them to be counted as misses.
     """
@@ -49,9 +49,7 @@ def labelled(
         pl.any_horizontal(shown) | (task.has_classes & (pl.col("text") != ""))
     )
     if not task.has_classes:
-        return rows.with_columns(
-            path=pl.concat_list("text", "target"), label="target", group=task.groups(rows)
-        )
+        return rows.with_columns(path=pl.concat_list("text", "target"), label="target")
     targets = rows.select("target").unique()
     if taxonomy:
         targets = targets.filter(taxonomy.knows(targets["target"]) | outside_too | IS_OPEN)
@@ -63,10 +61,9 @@ def labelled(
         paths = [_nodes(target, len(model.label)) for target in targets["target"]]
         targets = targets.with_columns(path=pl.Series(paths, dtype=pl.List(pl.String)))
         leaf = ~pl.col("target").is_in([node for path in paths for node in path[:-1]])
-    rows = rows.join(
+    return rows.join(
         targets.with_columns(label=pl.when(leaf).then("target")), on="target", maintain_order="left"
     )
-    return rows.with_columns(group=task.groups(rows))
 
 
 def _nodes(target: str, levels: int) -> list[str]:

@@ -41,9 +41,7 @@ class Partition:
             return rows
         seen = self.deliveries.of(self.deliveries.history.seen_by(self._versions[-1]).batches)
         earlier = seen.join(rows, on="key", how="semi").filter(~pl.col("cancelled")).unique("revision")
-        trained = earlier.with_columns(self.deliveries.task.groups(earlier)).filter(
-            ~split.in_holdout(self.cutoff)
-        )
+        trained = self.deliveries.task.grouped(earlier).filter(~split.in_holdout(self.cutoff))
         return rows.join(trained, on="key", how="anti", maintain_order="left")
 
     def fingerprint(self) -> str:

@@ -17,6 +17,7 @@ from ..settings import FILES, DataSettings, Mark, ModelSettings, Settings
 from ..tasks.match import read_verdicts
 from ..workspace import Workspace
 from . import reviews
+from .cells import blank_cells, tidied
 from .codes import read_codes
 from .dates import MOMENT, read_dates
 from .editions import tariff_of
@@ -88,7 +89,7 @@ def review_columns(data: DataSettings) -> list[str]:
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Cells without the differences that nobody sees. A blank one is null."""
-    return cells.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars().replace("", None)
+    return cells.to_frame().select(tidied(pl.first())).to_series()
 
 
 def is_marked(table: Table, mark: Mark | None) -> pl.Series:
@@ -101,7 +102,7 @@ def is_marked(table: Table, mark: Mark | None) -> pl.Series:
 def declaration_ids(table: Table, data: DataSettings) -> pl.Series:
     """Each row's id, its columns joined by `|`. Null where all of them are empty or absent."""
     if not data.id or not all(map(table.has, data.id)):
-        return pl.repeat(None, table.cells.height, dtype=pl.String, eager=True).alias("id")
+        return blank_cells(len(table)).alias("id")
     parts = pl.DataFrame([tidy(table.column(name)) for name in data.id])
     escaped = pl.all().str.replace_all(r"([|\\])", r"\${1}").fill_null("")
     joined = pl.concat_str(escaped, separator=ID_SEPARATOR)
@@ -138,7 +139,7 @@ def read_rows(
     A column that the table lacks reads as empty, so that old batches survive a new model's arrival.
     """
     data = settings.data
-    empty = pl.repeat(None, table.cells.height, dtype=pl.String, eager=True)
+    empty = blank_cells(len(table))
 
     def cells(name: str | None) -> pl.Series:
         return tidy(table.column(name)) if name and table.has(name) else empty

@@ -140,8 +140,12 @@ class Deliveries:
         dated = pl.col("date").fill_null(pl.col("date").cum_max().forward_fill().over("key"))
         return rows.sort(dated, maintain_order=True)
 
-    def in_force(self, batches: Collection[str] | None = None, echoes_too: bool = False) -> pl.DataFrame:
-        """The latest revision of each row in some batches, by default the snapshot's. Ready to learn from."""
+    def in_force(self, batches: Collection[str] | None = None) -> pl.DataFrame:
+        """`latest`, ready to learn from: with each row's `group`, which costs more than all the rest."""
+        return self.task.grouped(self.latest(batches))
+
+    def latest(self, batches: Collection[str] | None = None, echoes_too: bool = False) -> pl.DataFrame:
+        """The latest revision of each row in some batches, by default the snapshot's."""
         batches = self.history.snapshot(self.name) if batches is None else batches
         latest = self._in_order(batches).unique("key", keep="last", maintain_order=True)
         rows = self._ready(latest.filter((origins.origin != origins.ECHO) | echoes_too), batches)
@@ -154,7 +158,7 @@ class Deliveries:
 
     def undecided(self) -> pl.DataFrame:
         """The rows in force, echoes too, under a code that an edition has split or retired."""
-        return self.in_force(None if self.editions else [], echoes_too=True).filter(IS_OPEN)
+        return self.latest(None if self.editions else [], echoes_too=True).filter(IS_OPEN)
 
     def trained(self, cutoff: float) -> pl.DataFrame:
         """The rows in force that lie on the training side of a cut-off."""
@@ -166,7 +170,8 @@ class Deliveries:
         rows = origins.touched(self._allowed(batches)).join(
             known, on="revision", how="anti", maintain_order="left"
         )
-        return self._ready(rows.unique("revision", keep="first", maintain_order=True), [*snapshot, *batches])
+        rows = rows.unique("revision", keep="first", maintain_order=True)
+        return self.task.grouped(self._ready(rows, [*snapshot, *batches]))
 
     def reviews_in(self, batches: Collection[str]) -> pl.DataFrame:
         """The second table's rows that these batches were the first to deliver."""

@@ -7,6 +7,7 @@ import polars as pl
 from ..audit.answer_index import logged_answers
 from ..settings import ModelSettings
 from ..workspace import Workspace
+from .cells import blank_cells
 from .readings import Reading, is_marked, tidy
 from .tables import Table
 
@@ -19,7 +20,7 @@ def given_labels(table: Table, model: ModelSettings) -> pl.Series:
     """The label's cells as they stand. One that was there before an answer cannot be its echo."""
     cells = [tidy(table.column(name)) for name in model.label if table.has(name)]
     if not cells:
-        return table.problems.clear(len(table))
+        return blank_cells(len(table))
     return pl.select(pl.concat_str(cells, separator="\t", ignore_nulls=True).replace("", None)).to_series()
 
 

@@ -9,7 +9,7 @@ from ..errors import InputError
 from .readers.delimited import read_delimited
 from .readers.headers import locate
 from .readers.limits import check_limit
-from .readers.records import read_json_lines, read_parquet
+from .readers.records import read_json, read_parquet
 from .readers.table import Table, join_tables
 
 __all__ = ["SUFFIXES", "Table", "read_chunks", "read_table"]
@@ -24,7 +24,7 @@ def _read_workbook(path: Path, columns: Sequence[str], name: str) -> Iterator[Ta
 _READERS: dict[str, Callable[[Path, Sequence[str], str], Iterator[Table]]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz"], read_delimited),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], _read_workbook),
-    **dict.fromkeys([".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz"], read_json_lines),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz", ".ndjson.gz"], read_json),
     ".parquet": read_parquet,
 }
 SUFFIXES = tuple(_READERS)

@@ -54,7 +54,7 @@ def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | N
                 f"{path} has no row with an input and a complete label. Use `douane predict` for those."
             )
         model = load_model(workspace, champion)
-        scored, trained = score_in_service(model, rows), behind.trained(champion.cutoff)
+        scored, trained = score_in_service(model, model.task.grouped(rows)), behind.trained(champion.cutoff)
         unseen = scored.join(trained, on="group", how="anti")
         moved = drift(model.manifest, unseen)
     return {
@@ -63,7 +63,7 @@ def evaluate_file(workspace: Workspace, name: str, path: Path, reviews: Path | N
         "metrics": metrics(scored, model.task),
         "seen": metrics(scored.join(trained, on="group", how="semi"), model.task),
         "unseen": metrics(unseen, model.task),
-        "repeats": repeats(scored, today.in_force(echoes_too=True)) if model.task.has_classes else {},
+        "repeats": repeats(scored, today.latest(echoes_too=True)) if model.task.has_classes else {},
         "skipped_rows": table.cells.height - rows.height,
         "drift": moved.distances,
         "drifted": moved.drifted,

@@ -19,6 +19,8 @@ FILES = [
 FILES += ["*.model", "preprocessor_config.json"]
 WEIGHTS = "model*.safetensors"
 HUB_SECONDS = 10
+LONGEST_WAIT = 86_400
+"""In seconds. A timeout that is set to "never" as a huge number overflows in the hub's HTTP library."""
 
 
 class Pretrained(NamedTuple):
@@ -82,9 +84,10 @@ def _cached(name: str, weights: str) -> Path | None:
 
 
 def _download(name: str, weights: str) -> Path:
-    from huggingface_hub import model_info, snapshot_download
+    from huggingface_hub import constants, model_info, snapshot_download
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     try:
         # One short request first: a download would retry for minutes where there is no network.
         model_info(name, timeout=HUB_SECONDS)

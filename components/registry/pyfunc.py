@@ -34,11 +34,8 @@ class PackagedModel(PythonModel):
         given, inputs = _as_frame(model_input), self.answerer.model.manifest.inputs
         given = given.map(_spelled) if inputs.reviews else given
         cells = pl.from_pandas(given.rename(columns=str).convert_dtypes().astype("string")).cast(pl.String)
-        table = Table(
-            cells, pl.int_range(1, len(given) + 1, eager=True), pl.Series(dtype=pl.String).clear(len(given))
-        )
         # As in a file, photos are named from where the caller is, and cannot lie outside it.
-        rows = inputs_of(table, inputs, [Path.cwd()])
+        rows = inputs_of(Table.of(cells), inputs, [Path.cwd()])
         return self.answerer.answer(rows).to_pandas().set_index(given.index)
 
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from ..audit.records import Version
 from ..data import reviews
+from ..data.cells import blank_cells
 from ..data.photos import locate, photo_folders
 from ..data.readings import declaration_ids, read_reviews, review_columns, tidy
 from ..data.tables import Table, read_table
@@ -35,7 +36,7 @@ def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFr
     readable = table.problems.is_null()
     columns = {"text": pl.when(readable).then(text).fill_null("")}
     for source, name in inputs.sources.items():
-        cells = table.column(name) if table.has(name) else table.problems.clear(len(readable))
+        cells = table.column(name) if table.has(name) else blank_cells(len(table))
         cells = pl.select(pl.when(readable).then(cells)).to_series()
         columns[source] = pl.lit(
             reviews.from_cells(tidy(cells)) if source == "reviews" else locate(cells, photos)
@@ -45,7 +46,7 @@ def inputs_of(table: Table, inputs: Inputs, photos: Sequence[Path]) -> pl.DataFr
 
 def trial_row() -> pl.DataFrame:
     """One that any model takes."""
-    nothing = pl.Series([None], dtype=pl.String)
+    nothing = blank_cells(1)
     return pl.DataFrame(
         {"text": ["warm up"], **dict.fromkeys(FILES, nothing), "reviews": reviews.from_cells(nothing)}
     )

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic_core import to_json
 
+from ..data.cells import blank_cells
 from ..data.editions import EITHER
 from ..families import Family
 from ..features.vocabulary import Vocabulary
@@ -80,7 +81,7 @@ class Classifier(Model):
             sure_of[sure] = depth * len(self._classes) + ranked[sure, 0]
         # Indexed, since `gather` runs a query, which for one row costs more than the linear model does.
         guesses = [self._classes[ranked[:, rank]] for rank in range(min(3, ranked.shape[1]))]
-        guesses += [self._classes.clear(len(ranked))] * (3 - len(guesses))
+        guesses += [blank_cells(len(ranked))] * (3 - len(guesses))
         return pl.DataFrame(
             {
                 "predicted": guesses[0],

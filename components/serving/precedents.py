@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 from sparse_dot_topn import sp_matmul_topn
 
 from ..audit.history import History
+from ..data.cells import blank_cells
 from ..data.readings import tidy
 from ..data.rows import Deliveries
 from ..features.blocks import map_blocks
@@ -43,7 +44,7 @@ class Precedents:
 
     @classmethod
     def of(cls, workspace: Workspace, history: History, name: str) -> Precedents:
-        rows = Deliveries(workspace, history, name, workspace.settings.models[name]).in_force()
+        rows = Deliveries(workspace, history, name, workspace.settings.models[name]).latest()
         files = {batch.batch: batch.file for batch in history.batches.values()}
         file = pl.col("batch").replace_strict(files, return_dtype=pl.String)
         shown = rows.drop_nulls("label").select("text", "label", "row", "client", file=file)
@@ -54,7 +55,7 @@ class Precedents:
         words, counts = map(np.concatenate, zip(*map_blocks(_words, texts), strict=True))
         terms = pl.DataFrame({"text": np.arange(len(texts), dtype=np.uint32).repeat(counts), "term": words})
         if self._by_client:
-            named = texts.clear(len(texts)) if clients is None else tidy(clients)
+            named = blank_cells(len(texts)) if clients is None else tidy(clients)
             owners = named.cast(pl.Enum(self._clients), strict=False).to_physical().cast(pl.UInt64)
             terms = terms.with_columns(pl.col("term") + owners[terms["text"]] * 2**32).drop_nulls()
         return terms.group_by("text", "term").len()
@@ -87,7 +88,5 @@ class Precedents:
         columns = {}
         for rank in range(1, count + 1):
             ranked = found.filter(rank=rank)
-            columns[f"precedent_{rank}"] = (
-                found["cell"].clear(len(texts)).scatter(ranked["position"], ranked["cell"])
-            )
+            columns[f"precedent_{rank}"] = blank_cells(len(texts)).scatter(ranked["position"], ranked["cell"])
         return pl.DataFrame(columns)

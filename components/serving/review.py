@@ -8,6 +8,7 @@ import polars as pl
 
 from ..audit.predictions import PredictionLog
 from ..audit.records import Sample
+from ..data.cells import blank_cells
 from ..data.labels import SEPARATOR
 from ..data.readings import declaration_ids, needed_columns
 from ..data.suggestions import CHECKED
@@ -67,7 +68,7 @@ def write_workbook(
         )
         # No status or confidence: an officer who could tell the sample from the rest would wave it through.
         advice = answers.select(
-            pl.lit(pl.Series(CHECKED, [None] * len(chosen), pl.String)),
+            pl.lit(blank_cells(len(chosen)).alias(CHECKED)),
             pl.col("predicted")
             .replace_strict(wording(workspace, history, champion), default=None, return_dtype=pl.String)
             .alias("wording"),
@@ -106,7 +107,7 @@ def _form(
     table: Table, chosen: np.ndarray, columns: list[str], model: ModelSettings, answers: pl.Series
 ) -> pl.DataFrame:
     """The columns that a batch needs, and last the label, filled in with the answer."""
-    blank = answers.clear(len(answers))
+    blank = blank_cells(len(answers))
     others = [name for name in columns if name not in model.label]
     cells = [(table.column(name)[chosen] if table.has(name) else blank).alias(name) for name in others]
     levels = answers.str.splitn(SEPARATOR, len(model.label)).struct.rename_fields(model.label).struct.unnest()

@@ -9,17 +9,24 @@ from typing import Self
 import polars as pl
 
 from ..data import split
+from ..data.cells import blank_cells
 from ..data.origins import arrival
 
 FORMAT = 1
+ODD_SPACING = r"[\s&&[^\t]]{2,}|[\s&&[^\t ]]"
+"""But for tabs, which part the sides of a pair."""
 GUESSES = ("predicted", "predicted_2", "predicted_3")
 ENTRIES = pl.Schema({"goods": pl.UInt64(), "labels": pl.List(pl.String), "settled_by": pl.String()})
 
 
 def goods(texts: pl.Series) -> pl.Series:
-    """A hash of each text without case and spacing. Numbers count: they can decide a code."""
-    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s&&[^\t]]+", " ")
-    return split.hashed(plain.str.strip_chars()).alias("goods")
+    """Each text without case and spacing. Numbers count: they can decide a code."""
+    plain = texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(ODD_SPACING, " ")
+    return plain.str.strip_chars().alias("goods")
+
+
+def _hashed_goods(texts: pl.Series) -> pl.Series:
+    return split.hashed(goods(texts)).alias("goods")
 
 
 class Settled:
@@ -45,7 +52,7 @@ class Settled:
             ]
         ).drop_nulls("label")
         rows = rows.filter(pl.col("text") != "").sort("label", "settled_by")
-        latest = rows.with_columns(goods(rows["text"])).filter(
+        latest = rows.with_columns(_hashed_goods(rows["text"])).filter(
             pl.col("since") == pl.col("since").max().over("goods")
         )
         entries = latest.group_by("goods").agg(
@@ -56,9 +63,11 @@ class Settled:
     def overrule(self, answers: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
         """Adds `settled_by`, and the `candidates` of an open conflict."""
         if self.entries.is_empty():
-            nothing = texts.clear(len(texts))
+            nothing = blank_cells(len(texts))
             return answers.hstack([nothing.alias("settled_by"), nothing.alias("candidates")])
-        found = goods(texts).to_frame().join(self.entries, on="goods", how="left", maintain_order="left")
+        found = (
+            _hashed_goods(texts).to_frame().join(self.entries, on="goods", how="left", maintain_order="left")
+        )
         labels, count = pl.col("labels"), pl.col("labels").list.len()
         ranked = (
             labels.list.concat(pl.concat_list(GUESSES)).list.drop_nulls().list.unique(maintain_order=True)

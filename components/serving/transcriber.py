@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from ..data.cells import blank_cells
 from ..families import Ranking
 from ..training.calibration import Curve, Sample, signals
 from .model import STATUSES, Guess, Manifest, Model
@@ -28,7 +29,7 @@ class Transcriber(Model):
                 "predicted": predicted,
                 "confidence": confidence.round(4),
                 "status": STATUSES[manifest.leaf.accepts(confidence).astype(np.uint32)],
-                **dict.fromkeys(["predicted_2", "predicted_3", "sure_of"], predicted.clear(len(predicted))),
+                **dict.fromkeys(["predicted_2", "predicted_3", "sure_of"], blank_cells(len(predicted))),
                 "familiarity": np.ones(len(predicted)),
                 "top_confidence": confidence,
             }

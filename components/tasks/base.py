@@ -30,6 +30,9 @@ class Task(ABC):
     def groups(self, rows: pl.DataFrame) -> pl.Series:
         """The hash that decides a row's side of the split, from its `text` and `photo`."""
 
+    def grouped(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(group=self.groups(rows))
+
     def comparable(self, answers: pl.Expr) -> pl.Expr:
         """Two answers are the same if these are equal."""
         return answers

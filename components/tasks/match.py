@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from ..data import split
+from ..data.cells import tidied
 from ..errors import UnavailableError
 from .base import Task
 
@@ -45,10 +46,7 @@ class Match(Task):
 
     def text(self, columns: Sequence[pl.Expr]) -> pl.Expr:
         """The sides are sorted, so that no family can tell which was left. Empty if either is."""
-        left, right = (
-            side.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars().replace("", None)
-            for side in columns
-        )
+        left, right = map(tidied, columns)
         ordered = pl.when(left <= right).then(left + BETWEEN + right).otherwise(right + BETWEEN + left)
         return ordered.fill_null("")
 

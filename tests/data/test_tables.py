@@ -58,6 +58,7 @@ def workbook(path, **sheets):
         ("Imports, by sea, May;;\n;;\n" + SEMICOLONS, [4, 5, 6]),
         (CLEAN.replace("\n2", "\n\n,,\n2") + "\n\n", [2, 5, 6]),
         (CLEAN.replace("\n2", "\n   \n2"), [2, 4, 5]),
+        (f"```csv\n{CLEAN}```\n", [3, 4, 5]),
         (CLEAN.replace("\n2", "\n\ufeffid,description,hs_code\n2"), [2, 4, 5]),
         (CLEAN.replace("0\n", "0,\n").replace("9\n", "9,\n"), [2, 3, 4]),
         (CLEAN.replace(",", ", ").replace(",  ", ", "), [2, 3, 4]),
@@ -253,6 +254,28 @@ def test_json_lines_keep_bad_lines_and_late_keys(save):
     assert table.cells.rows() == [("pork", None), (None, None), ("?", "2")]
     assert table.row_numbers.to_list() == [1, 3, 4]
     assert table.problems.to_list() == [None, "is not a JSON object", None]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "numbers"),
+    [
+        ('[{"a": "x"}, {"a": 2}]', "goods.json", [1, 2]),
+        (json.dumps([{"a": "x"}, {"a": 2}], indent=2), "goods.jsonl", [1, 2]),
+        ('{"a": "x"}\n{"a": 2}', "goods.json", [1, 2]),
+        ('```json\n// May\n{"a": "x"}\n{"a": 2}\n```', "goods.jsonl", [3, 4]),
+    ],
+)
+def test_json_is_an_array_or_lines_whatever_its_suffix(save, content, name, numbers):
+    table = read_table(save(content, name))
+    assert (table.cells.rows(), table.row_numbers.to_list()) == ([("x",), ("2",)], numbers)
+
+
+def test_an_array_that_is_cut_off_or_too_long_is_refused(save, monkeypatch):
+    with pytest.raises(InputError, match=r"not valid JSON.*line 2"):
+        read_table(save('[{"a": "x"},\n{"a": ', "goods.json"))
+    monkeypatch.setitem(LIMITS, "characters in a JSON array", 10)
+    with pytest.raises(InputError, match="past the limit"):
+        read_table(save('[{"a": "long enough"}]', "goods.json"))
 
 
 def test_the_given_name_decides_the_format(save):

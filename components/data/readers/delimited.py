@@ -20,7 +20,7 @@ from ...errors import InputError
 from .headers import HEAD_ROWS, Row, count_filled, count_held, find_header
 from .limits import LIMITS, check_limit
 from .table import Table, drop_filler, make_table, text_frame
-from .text import open_text, read_line
+from .text import FENCE, open_text, read_line
 
 BLOCK_CHARACTERS = 2**21
 SEPARATORS = ",\t;|"
@@ -182,7 +182,9 @@ def _parse_irregular(records: Iterator[list[str]], layout: Layout) -> tuple[pl.D
     for cells in records:
         problem = None
         if (count := len(cells)) != width:
-            if count_filled(cells[width:] if count == layout.width else cells):
+            if cells == [FENCE]:
+                cells = []
+            elif count_filled(cells[width:] if count == layout.width else cells):
                 problem = f"has {count} cell{'s' * (count != 1)} under a header of {width}"
                 if count > width:
                     cells[width - 1 :] = [layout.separator.join(cells[width - 1 :])]

@@ -7,6 +7,7 @@ LIMITS = {
     "rows": 20_000_000,
     "columns": 2_000,
     "characters in a row": 10_000_000,
+    "characters in a JSON array": 250_000_000,
     "cells in a sheet": 200_000_000,
 }
 

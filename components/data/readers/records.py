@@ -1,6 +1,7 @@
-"""Parquet and JSON Lines, whose values have types and whose rows name their own columns."""
+"""Parquet and JSON, whose values have types and whose rows name their own columns."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -8,12 +9,14 @@ from pathlib import Path
 import polars as pl
 
 from ...errors import InputError
-from .limits import check_limit
+from .limits import LIMITS, check_limit
 from .table import Table, make_table, text_frame
-from .text import open_text, read_line
+from .text import FENCE, open_text, read_line
 
 PIECE_ROWS = 50_000
 JSON = json.JSONDecoder(strict=False)
+
+Numbered = tuple[int, dict[str, object] | None]
 
 
 def read_parquet(path: Path, columns: Sequence[str], name: str) -> Iterator[Table]:
@@ -43,16 +46,19 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def read_json_lines(path: Path, columns: Sequence[str], name: str) -> Iterator[Table]:
+def read_json(path: Path, columns: Sequence[str], name: str) -> Iterator[Table]:
     # A first pass finds the columns, since a key may first appear on the last line.
     keys: dict[str, object] = {}
-    for _, record in _records(path, name):
+    array = _array(path, name)
+    for _, record in array or _lines(path, name):
         keys.update(record or {})
         check_limit(name, len(keys), "columns")
     if not keys:
-        raise InputError(f"{name} has no line that is a JSON object. JSON Lines has one object on each line.")
+        raise InputError(
+            f"{name} has no rows. Write an array of JSON objects, or one on each line."
+        )
     header = [_spell(own) or "" for own in keys]
-    records = _records(path, name)
+    records = iter(array or _lines(path, name))
     while piece := list(islice(records, PIECE_ROWS)):
         rows = [[_spell(record.get(own)) if record else None for own in keys] for _, record in piece]
         problems = ["is not a JSON object" if record is None else None for _, record in piece]
@@ -61,10 +67,24 @@ def read_json_lines(path: Path, columns: Sequence[str], name: str) -> Iterator[T
         yield Table(table.cells, numbers, table.problems, table.header, name)
 
 
-def _records(path: Path, name: str) -> Iterator[tuple[int, dict[str, object] | None]]:
+def _array(path: Path, name: str) -> list[Numbered] | None:
+    """The rows of a file that is one array of objects, which can only be loaded whole."""
+    with open_text(path, name) as file:
+        if not re.match(r"\s*\[\s*\{", text := file.read(1000)):
+            return None
+        text += file.read(LIMITS["characters in a JSON array"])
+    check_limit(name, len(text), "characters in a JSON array")
+    try:
+        rows = JSON.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON: {error}. Mend it, or export it again.") from error
+    return [(number, row if isinstance(row, dict) else None) for number, row in enumerate(rows, start=1)]
+
+
+def _lines(path: Path, name: str) -> Iterator[Numbered]:
     with open_text(path, name) as file:
         for number, line in enumerate(iter(lambda: read_line(file, name), ""), start=1):
-            if not line.isspace():
+            if not line.isspace() and not line.startswith((FENCE, "//", "#")):
                 try:
                     record = JSON.decode(line.lstrip("\ufeff"))
                 except (ValueError, RecursionError):

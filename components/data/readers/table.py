@@ -6,6 +6,7 @@ from typing import Self
 
 import polars as pl
 
+from ..cells import blank_cells
 from .headers import Row, locate, matches, unique_names
 
 
@@ -20,6 +21,11 @@ class Table:
     header: tuple[str, ...] = ()
     """The names as the file has them, blank and repeated ones included."""
     name: str = "The table"
+
+    @classmethod
+    def of(cls, cells: pl.DataFrame) -> Self:
+        """Rows of text that a program has sent, and so have no problem of shape."""
+        return cls(cells, pl.Series(range(1, cells.height + 1)), blank_cells(cells.height))
 
     def __len__(self) -> int:
         return self.cells.height
@@ -50,8 +56,7 @@ def make_table(
         for at, unique in enumerate(unique_names(header))
     )
     numbers = pl.int_range(first_row, first_row + cells.height, dtype=pl.Int64, eager=True)
-    if problems is None:
-        problems = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
+    problems = blank_cells(cells.height) if problems is None else problems
     return Table(cells, numbers.alias("row"), problems.alias("problem"), tuple(header), name)
 
 

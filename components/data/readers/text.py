@@ -16,6 +16,8 @@ from .limits import LIMITS, check_limit
 
 ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp949", "cp932", "cp1251", "cp1252"]
 EXCERPT_BYTES = 2**14
+FENCE = "```"
+"""Stands around a table that was copied out of a chat or a page in Markdown."""
 # The inside of a run of ASCII says nothing of the encoding. It is cut by pairs, to keep UTF-16 in step.
 PLAIN_RUN = re.compile(rb"([\x01-\x7f]{6})(?:[\x01-\x7f]{2})+(?=[\x01-\x7f]{6})")
 
