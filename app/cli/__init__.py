@@ -25,10 +25,21 @@ for module in (demo, learning, answers, broker, documents, decisions, audit, ope
     app.add_typer(module.commands)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"douane {version('douane')}", file=terminal.output)
+        raise typer.Exit
+
+
 @app.callback()
 def options(
     root: Annotated[Path, typer.Option("-C", metavar="DIR", help="The workspace.")] = Path(),
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the release.")
+    ] = False,
 ) -> None:
     """Retrain customs models when data arrives, promote them on evidence, and trace where they came from."""
     terminal.root, terminal.as_json = root, as_json

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
+from ...components.faults import described
 from ...components.progress import say
 from .terminal import quality, terminal
 
@@ -111,4 +112,6 @@ def show_in_views(workspace: Workspace) -> None:
         update_views(workspace)
     except Exception as error:
         # The ledger has it, and `predict` and `serve` follow the ledger.
-        say(f"That is in force, but MLflow, git or the remote lags until the next retrain. {error}")
+        say(
+            f"That is in force, but MLflow, git or the remote lags until the next retrain. {described(error)}"
+        )

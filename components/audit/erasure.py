@@ -18,6 +18,7 @@ from ..data.readings import tidy
 from ..data.rows import SUSPECTS
 from ..data.tables import Table
 from ..errors import DouaneError, InputError
+from ..faults import described
 from ..files import canonical, check_folder, hash_file, hash_folder, settle, sync, write_durably
 from ..operations.backup import back_up
 from ..reports.pages import render
@@ -98,7 +99,7 @@ def _finish(workspace: Workspace) -> None:
             purge_remotes(workspace, folders, contents)
         except Exception as error:
             raise DouaneError(
-                f"The rows are erased here, but may still be in a remote ({error}). "
+                f"The rows are erased here, but may still be in a remote ({described(error)}). "
                 "Once it can be reached, run `douane audit erase --yes` to finish."
             ) from error
     shutil.rmtree(stage, ignore_errors=True)

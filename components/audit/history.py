@@ -171,6 +171,9 @@ class History:
     def versions(self) -> list[Version]:
         return [version for state in self.models.values() for version in state.versions.values()]
 
+    def entry_of(self, version: Version) -> Entry:
+        return next(entry for entry in self.entries[version.as_of :] if entry.record == version)
+
     def seen_by(self, version: Version) -> History:
         """The history as the run that trained a version saw it."""
         return History(self.entries[: version.as_of], self.erased)

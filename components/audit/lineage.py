@@ -73,7 +73,7 @@ def of_version(workspace: Workspace, history: History, version: Version) -> Docu
     gate, recipe, snapshot = (
         json.loads((folder / f"{name}.json").read_bytes()) for name in ("gate", "recipe", "snapshot")
     )
-    entry = next(entry for entry in history.entries[version.as_of :] if entry.record is version)
+    entry = history.entry_of(version)
     changes = list(reigns(history, version.model))
     ends = [*(entry for entry, _ in changes[1:]), None]
     served = [(start, end) for (start, who), end in zip(changes, ends, strict=False) if who is version]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..faults import described
 from ..files import hash_file, hash_folder
 from ..locks import lock
 from ..progress import step
@@ -158,7 +159,7 @@ def _check_registry(workspace: Workspace, findings: Findings) -> None:
         try:
             findings.problems += differences(workspace, history)
         except Exception as error:
-            findings.problems.append(f"MLflow could not be compared with the ledger: {error}")
+            findings.problems.append(f"MLflow could not be compared with the ledger: {described(error)}")
     findings.notes += [
         f"The alias of {entry.record.model} was once moved by hand, and put back: entry {entry.number}."
         for entry in history.entries

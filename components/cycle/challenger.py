@@ -20,6 +20,7 @@ from ..serving.answers import load_model
 from ..serving.model import Model
 from ..serving.settled import Settled
 from ..tasks.classify import by_class
+from ..tasks.match import SAME
 from ..training.search import megabytes
 from .contest import Contest
 from .plan import Plan
@@ -69,6 +70,7 @@ class Challenger:
                 rows_per_second=self.rows_per_second,
                 megabytes=round(megabytes(self.draft / "model"), 3),
                 after_rollback=plan.state.needs_approval,
+                mostly_matches=not rivals and plan.task.metric == "f1" and _mostly_match(plan),
             )
             verdict = decide(outcomes, conditions)
         self.best_earlier = rivals[best_rival(outcomes, plan.task.metric)].version if rivals else None
@@ -165,6 +167,11 @@ def _packaged(name: str, family: Family[Any], learned: pl.DataFrame, plan: Plan)
     if plan.task.has_classes and not plan.settings.sources:
         model.settled = Settled.of(deliveries.corrections(), deliveries.undecided())
     return model
+
+
+def _mostly_match(plan: Plan) -> bool:
+    labels = plan.partition.training["label"]
+    return 2 * (labels == SAME).sum() > len(labels)
 
 
 def _mistakes(scored: pl.DataFrame) -> dict[str, Any]:

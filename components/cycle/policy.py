@@ -10,9 +10,7 @@ from .plan import Plan
 
 
 def age(history: History, version: Version) -> timedelta:
-    return datetime.now(UTC) - next(
-        entry.at for entry in history.entries[version.as_of :] if entry.record is version
-    )
+    return datetime.now(UTC) - history.entry_of(version).at
 
 
 def last_trained(history: History, name: str) -> Version | None:

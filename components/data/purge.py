@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..errors import DouaneError
+from ..faults import described
 from ..workspace import Workspace
 from .snapshots import open_repository, pointer_of
 
@@ -42,6 +43,6 @@ def purge_remotes(workspace: Workspace, folders: Collection[Path], contents: Col
                     dvc.push([str(pointer_of(folder)) for folder in folders], remote=name)
                     remote.fs.remove([remote.oid_to_path(content) for content in stored])
             except Exception as error:
-                failures.append(f"{name}: {error}")
+                failures.append(f"{name}: {described(error)}")
     if failures:
         raise DouaneError("; ".join(failures))

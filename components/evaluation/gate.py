@@ -37,6 +37,12 @@ class Conditions(BaseModel):
     rows_per_second: float
     megabytes: float
     after_rollback: bool = False
+    mostly_matches: bool = False
+    """For a first model, whether most training pairs match. F1 is then high for any answers at all."""
+
+    @property
+    def deciding(self) -> Metric:
+        return "accuracy" if self.mostly_matches else self.metric
 
 
 class Comparison(BaseModel):
@@ -123,7 +129,7 @@ def decide(outcomes: pl.DataFrame, conditions: Conditions) -> Verdict:
     if "champion" in outcomes:
         verdict = _against_champions(outcomes, settings.margin, conditions.metric)
     else:
-        verdict = _first(outcomes, conditions.metric)
+        verdict = _first(outcomes, conditions.deciding)
     if verdict.passed and (settings.approval or conditions.after_rollback):
         why = (
             "as every promotion does here" if settings.approval else "since the last champion was rolled back"

@@ -80,12 +80,13 @@ class Report:
         self._outcomes = pl.read_parquet(folder / "outcomes.parquet", glob=False)
         self._seen = history.seen_by(version)
         self.version = version
-        self.date = next(entry.at for entry in history.entries[version.as_of :] if entry.record == version)
+        self.date = history.entry_of(version).at
         self.wording = wording(workspace, history, version)
         gate = self._evidence("gate")
         self.verdict = Verdict.model_validate(gate["verdict"])
         conditions = Conditions.model_validate(gate["conditions"])
         self.margin, self.by_f1 = conditions.settings.margin, conditions.metric == "f1"
+        self.gain_in_f1 = conditions.deciding == "f1"
         self.leaderboard, self.classes = self._evidence("leaderboard"), self._evidence("classes")
         self.champion = self._seen.models[version.model].champion
         self.products = self._outcomes["group"].n_unique()

@@ -147,9 +147,17 @@ class Model(ABC):
 
     def assess_cross_fitted(self, holdout: pl.DataFrame, guess: Guess) -> pl.DataFrame:
         """Assess each row by curves that were fitted without it, so that no figure flatters."""
-        parts = []
+        own, parts = self.manifest, []
         for fold in folds(holdout["group"].to_numpy()):
             blind = self._calibrated(holdout.filter(~fold), guess[~fold])
+            blind = blind.model_copy(
+                update={
+                    "leaf": blind.leaf.standing_for(own.leaf),
+                    "rare": {
+                        label: curve.standing_for(own.rare[label]) for label, curve in blind.rare.items()
+                    },
+                }
+            )
             parts.append(self._assess(guess[fold], blind).with_columns(position=np.flatnonzero(fold)))
         assessed = pl.concat(parts).sort("position").drop("position")
         return assessed.with_columns(predicted_path=self._paths(guess))

@@ -78,6 +78,10 @@ class Curve(BaseModel):
     def accepts(self, confidence: Floats) -> Mask:
         return confidence >= (np.inf if self.threshold is None else self.threshold)
 
+    def standing_for(self, served: Curve) -> Curve:
+        """A fold may find a threshold by luck. If the served curve has none, nothing is accepted."""
+        return self if served.threshold is not None else Curve(weights=self.weights)
+
     @classmethod
     def fit(cls, sample: Sample, candidates: Mask, precision: float) -> Curve:
         """The curve is fitted on all rows; its threshold on the `candidates`, those that it will judge."""

@@ -1,5 +1,7 @@
 """Making a workspace, and mistakes in its settings."""
 
+from importlib.metadata import version
+
 import polars as pl
 import pytest
 
@@ -77,6 +79,10 @@ def test_a_mistake_in_the_settings_is_named_before_any_work(trained, old, new, h
     trained.configure(old, new)
 
     assert hint in trained.refusal("retrain")
+
+
+def test_the_release_is_printed_without_a_workspace(site):
+    assert site.attempt("--version")[:2] == (0, f"douane {version('douane')}\n")
 
 
 def test_commands_outside_a_workspace_or_before_a_champion_say_what_to_do(site):

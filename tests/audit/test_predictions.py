@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from douane.components.audit import predictions
+from douane.components.audit import answer_index, predictions
 from douane.components.audit.predictions import KEPT, PredictionLog
 from douane.components.workspace import Workspace
 from tests.audit.story import problems, verify
@@ -46,6 +46,30 @@ def test_each_id_leads_to_its_own_answer_whatever_the_declaration_is_called(log,
     assert [answer["prediction_id"] for answer in log.about(names[2])] == [ids[2]]
     assert log.find(f"{ids[0]}9") is log.find("../../etc") is None
     assert b"pork" not in log.file(log.days()[0]).read_bytes()
+
+
+def test_the_index_parses_only_new_answers_and_follows_a_log_that_was_restored(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(answer_index, "ROWS_A_PIECE", 2)
+    pieces = tmp_path / ".douane/cache/answers"
+
+    def indexed():
+        return answer_index.logged_answers(Workspace(tmp_path)).collect()["id"].to_list()
+
+    record(log, ["A", "B"])
+    file = log.file(log.days()[0])
+    backup = file.read_bytes()
+    record(log, ["C"])
+    assert indexed() == indexed() == ["A", "B", "C"]
+    written = {path: path.stat().st_ino for path in pieces.iterdir()}
+    record(log, ["D"])
+    assert indexed() == ["A", "B", "C", "D"]
+    assert all(path.stat().st_ino == inode for path, inode in written.items())
+
+    file.write_bytes(backup)
+    record(log, ["E" * 1000])
+    assert indexed() == ["A", "B", "E" * 1000]
+    file.unlink()
+    assert indexed() == list(pieces.iterdir()) == []
 
 
 def test_a_write_that_was_cut_short_costs_no_other_answer(log):

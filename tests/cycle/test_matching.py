@@ -42,6 +42,17 @@ def test_it_finds_the_matches_whichever_side_is_left(matcher):
     assert matcher("evaluate", matcher.file(unseen))["metrics"]["f1"] > 0.95
 
 
+def test_where_most_pairs_match_a_first_model_is_judged_by_accuracy(site, matcher):
+    rows = pairs(3000)
+    site.init(pl.concat([rows.filter(same="Yes"), rows.filter(same="no").head(300)]), *MATCH)
+
+    outcome = site.retrain("--family", "overlap")
+
+    assert outcome["decision"] == "promoted" and "F1" not in outcome["reason"]
+    assert "by F1" in matcher.workspace.history().champion("same").reason
+    assert site("audit", "verify")["ok"]
+
+
 def test_a_pair_with_one_side_is_never_accepted(matcher):
     halves = pl.DataFrame({"declared": ["green tea KX-1234", None], "listed": [None, "green tea KX-1234"]})
 

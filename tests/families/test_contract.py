@@ -1,11 +1,13 @@
 """What `Family` promises, checked for every installed family that classifies or matches."""
 
+import json
 from importlib.metadata import entry_points
 
 import numpy as np
 import polars as pl
 import pytest
 
+from douane.components.errors import IntegrityError
 from douane.components.families import RANKS, find_family
 from tests.families.goods import (
     accuracy,
@@ -105,3 +107,14 @@ def test_it_is_saved_whole_and_without_pickle(model, unseen, tmp_path):
         assert file.suffix in (".json", ".npy", ".npz", ".safetensors", ".onnx")
         if file.suffix == ".npy":
             np.load(file, allow_pickle=False)
+
+
+def test_a_later_format_is_refused_with_the_way_out(model, name, tmp_path):
+    if not type(model).__module__.startswith("douane."):
+        pytest.skip("an outside family numbers its formats as it likes")
+    model.save(tmp_path)
+    card = tmp_path / ("linear.json" if name == "linear" else "model.json")
+    card.write_text(json.dumps(json.loads(card.read_bytes()) | {"format": 99}))
+
+    with pytest.raises(IntegrityError, match="Upgrade douane"):
+        type(model).load(tmp_path)

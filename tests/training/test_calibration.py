@@ -1,9 +1,13 @@
 """Confidence and thresholds, on synthetic rows whose true chance of being right is known."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from douane.components.families import Ranking
+from douane.components.serving.model import Guess, Manifest
+from douane.components.serving.transcriber import Transcriber
+from douane.components.settings import Inputs
 from douane.components.training.calibration import CLUES, RISK, Curve, Sample, signals
 
 
@@ -18,6 +22,20 @@ def overconfident(rows, seed):
 
 def fit(sample):
     return Curve.fit(sample, np.ones(len(sample.correct), bool), 0.95)
+
+
+def test_a_model_without_a_threshold_reports_no_accepted_rows():
+    # One sure mistake spoils the whole holdout, and not the fold that lacks it.
+    labels, sureness = ["wrong", *["right"] * 69], np.linspace(0.999, 0.99, 70)
+    holdout = pl.DataFrame({"label": labels, "group": np.arange(70, dtype=np.uint64)})
+    ranking = Ranking(np.zeros((70, 2), np.int32), np.column_stack([sureness, 1 - sureness]))
+    guess = Guess(ranking, np.zeros((70, CLUES)), np.ones(70, bool), pl.Series([["text", "right"]] * 70))
+    model = Transcriber(Manifest(family="any", inputs=Inputs(task="read"), precision=0.95), None)
+
+    model.calibrate(holdout, guess)
+
+    assert model.manifest.leaf.threshold is None
+    assert set(model.assess_cross_fitted(holdout, guess)["status"]) == {"review"}
 
 
 def test_confidence_is_the_chance_of_being_right():

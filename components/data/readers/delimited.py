@@ -26,6 +26,8 @@ BLOCK_CHARACTERS = 2**21
 SEPARATORS = ",\t;|"
 # A file of one column is not split at all: its commas are text.
 NO_SEPARATOR = "\x1f"
+LONE_EVENNESS = 0.5
+"""A lone column is always even, so it only stands in for a table that is not."""
 
 csv.field_size_limit(max(csv.field_size_limit(), LIMITS["characters in a row"]))
 
@@ -123,8 +125,11 @@ def _find_layout(head: list[str], columns: Sequence[str], name: str) -> Layout:
         raise InputError(f"{name} is not text, or is UTF-16 without a byte-order mark. Save it as UTF-8.")
     declared = re.fullmatch(r'"?sep=(.)"?\W*', head[0], re.IGNORECASE) if head else None
     lines = ["\n", *head[1:]] if declared else head
-    trials = []
-    for separator in declared[1] if declared and declared[1].isascii() else SEPARATORS + NO_SEPARATOR:
+    present = [separator for separator in SEPARATORS if declared or any(separator in line for line in head)]
+    trials: list[tuple[tuple[int, float, int], Layout]] = []
+    for separator in declared[1] if declared and declared[1].isascii() else [*present, NO_SEPARATOR]:
+        if separator == NO_SEPARATOR and any(rank > (len(columns), LONE_EVENNESS, 0) for rank, _ in trials):
+            break
         rows = list(csv.reader(lines, delimiter=separator))
         if (at := find_header(rows, columns)) is None:
             continue
@@ -136,8 +141,7 @@ def _find_layout(head: list[str], columns: Sequence[str], name: str) -> Layout:
         spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
         if spaced:
             header = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))[at]
-        # A lone column is always even, so it only stands in for a table that is not.
-        rank = (count_held(header, columns), 0.5 if len(header) == 1 else even, len(header))
+        rank = (count_held(header, columns), LONE_EVENNESS if len(header) == 1 else even, len(header))
         trials.append((rank, Layout(separator, header, at + 1, width, spaced)))
     if not trials:
         raise InputError(f"{name} is empty: it has no header in its first {HEAD_ROWS} rows. Export it again.")

@@ -79,11 +79,15 @@ def find_header(rows: Sequence[Row], columns: Sequence[str]) -> int | None:
     filled = {at: count for at, row in enumerate(rows) if (count := count_filled(row))}
     if not filled:
         return None
-    held = {at: count_held(rows[at], columns) for at in filled}
-    most = max(held.values())
-    candidates = [at for at in filled if held[at] == most]
     # The later rows speak for the table: in a short file, titles may outnumber its rows.
     usual = median_high(list(filled.values())[len(filled) // 2 :])
+    held = {}
+    for at in filled:
+        held[at] = count_held(rows[at], columns)
+        if held[at] == len(columns) and filled[at] >= max(usual, 2):
+            break  # No later row could do better.
+    most = max(held.values())
+    candidates = [at for at in held if held[at] == most]
     if len(rows[candidates[0]]) > 1:
         # However sparse the rows, one cell among several is a title.
         usual = max(usual, 2)

@@ -54,9 +54,7 @@ def read_json(path: Path, columns: Sequence[str], name: str) -> Iterator[Table]:
         keys.update(record or {})
         check_limit(name, len(keys), "columns")
     if not keys:
-        raise InputError(
-            f"{name} has no rows. Write an array of JSON objects, or one on each line."
-        )
+        raise InputError(f"{name} has no rows. Write an array of JSON objects, or one on each line.")
     header = [_spell(own) or "" for own in keys]
     records = iter(array or _lines(path, name))
     while piece := list(islice(records, PIECE_ROWS)):
