@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from douane.app.cli import main
+from douane.components.data.hs import hs_descriptions
 from douane.components.workspace import Workspace
 
 GOODS = {
@@ -24,6 +25,7 @@ GOODS = {
     "847130": "portable laptop computer notebook tablet ultrabook",
     "851713": "smartphone mobile handset cellular android phone",
 }
+HEADINGS = {code[:digits] for code in [*GOODS, "0101", "4202", "9403", "9504"] for digits in (2, 4)}
 BRANDS = [
     first + second for first in ("al", "bo", "cu", "de", "fi", "go") for second in ("ra", "mex", "lin", "vo")
 ]
@@ -93,13 +95,18 @@ class Site:
         return save(rows, self.root / "inbox" / name)
 
     def init(self, rows, *options):
-        options = options or ("--text", "text", "--label", "code", "--taxonomy", "hs", "--id", "id")
+        options = options or ("--text", "text", "--label", "code", "--taxonomy", self._tariff(), "--id", "id")
         result = self("init", self.root, "--from", self.file(rows, "first.csv"), *options)
         self.configure("# precision = 0.95", "trials = 1\n# precision = 0.95")
         if "hs" in options:
-            # Most of a retrain would go on learning the wording of 5,600 codes well.
+            # Most of a retrain would go on learning the wording of its 5,600 codes well.
             self.configure("trials = 1", "trials = 1\nsettings.linear = { epochs = 1, fan_out = 16 }")
         return result
+
+    def _tariff(self):
+        """The part of the Harmonized System that the tests use. All of it would double a retrain's time."""
+        lines = [(code, text) for code, text in hs_descriptions().items() if code[:4] in HEADINGS]
+        return self.file(pl.DataFrame(lines, ["code", "description"], orient="row"), "tariff.csv")
 
     def configure(self, old, new):
         settings = self.root / "douane.toml"

@@ -1,5 +1,6 @@
 """Scanned documents: `read` and `template draft`."""
 
+import shlex
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -61,5 +62,6 @@ def draft(
     pictures = out.with_name(f"{out.stem}-*.png")
     terminal.show(
         {"template": str(out), "fields": list(fields)},
-        f"{out}: {len(fields):,} fields. Check them in {pictures}, and say what each is.",
+        f"{out}: {len(fields):,} fields. Check them in {pictures}, and say what each is.\n"
+        f"Then: douane read FILE --templates {shlex.quote(str(out.parent))} --out fields.xlsx",
     )

@@ -155,8 +155,6 @@ def summary(outcome: Outcome) -> str:
             f"  Version {outcome.version} ({outcome.family}), on the holdout: {quality(outcome.metrics)}."
         )
     if outcome.metrics.get("accepted_share") == 0:
-        lines.append(
-            "  Its holdout cannot show the set precision, so its answers go to review. More rows help."
-        )
+        lines.append("  Its holdout is too small or too hard to show the set precision: expect `review`.")
     lines += [f"  Report: {outcome.report}"] if outcome.report else []
     return "\n".join(lines)

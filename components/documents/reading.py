@@ -16,7 +16,7 @@ from .templates import Template
 
 ADVICE = {
     "blank": "Nothing is printed on it.",
-    "unknown template": "No template fits. `douane template draft` starts one.",
+    "unknown template": "No template fits. Name yours with --templates, or run `douane template draft`.",
 }
 
 

@@ -98,7 +98,7 @@ class Classifier(Model):
     @cached_property
     def _class_paths(self) -> pl.Series:
         """Through JSON, since polars takes a step in Python for each list that it is given."""
-        return pl.Series([to_json(self.manifest.paths).decode()]).str.json_decode(PATHS)[0]
+        return pl.Series([to_json(self.manifest.paths).decode()]).str.json_decode(PATHS).explode()
 
     def _paths(self, guess: Guess) -> pl.Series:
         return self._class_paths[guess.ranking.classes[:, 0]]

@@ -67,7 +67,7 @@ def test_a_national_tariff_gives_longer_codes(site):
         ("# precision = 0.95", "precision = 95", "models.code.precision"),
         ('# families = ["linear"]', 'families = ["liner"]', "Did you mean 'linear'?"),
         ('# budget = "30m"', 'budget = "soon"', "not a duration"),
-        ("epochs = 1", "epoch = 1", "Did you mean 'epochs'?"),
+        ("[models.code.gate]", "[models.code.settings.linear]\nepoch = 3", "Did you mean 'epochs'?"),
         ('text = ["text"]', 'text = ["text", "id"]', "another name"),
         ("[training]", "[training", "not valid TOML"),
         ("digits = 6", "digits\xa0= 6", "no-break spaces"),

@@ -1,4 +1,5 @@
 import io
+import shutil
 import sys
 
 import polars as pl
@@ -67,6 +68,7 @@ def test_a_cancelled_row_is_followed_through_the_weights_that_a_child_started_fr
     # `linear` takes no parent, so the lineage is written out: 2 starts from 1, 3 from 2, and 4 afresh.
     for number, parent in [(2, 1), (3, 2), (4, None)]:
         fields = {"version": number, "parent": parent, "as_of": len(workspace.ledger.read())}
+        shutil.copytree(workspace.version_folder("code", 1), workspace.version_folder("code", number))
         workspace.ledger.append(first.model_copy(update=fields))
 
     uses = trained("audit", "lineage", "D0-3")["declaration"]["versions"]

@@ -76,6 +76,7 @@ def test_a_torn_append_is_no_entry(trained):
     assert_learned_once(trained)
 
 
+@pytest.mark.integration
 def test_two_retrains_at_once_take_turns(trained):
     trained.deliver(declarations(300, seed=1), "second.csv")
     # Without a shared Prefect API, each also has to make or open the workspace's own.

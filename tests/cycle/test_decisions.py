@@ -7,7 +7,6 @@ import pytest
 
 from douane.components.cycle.contest import Contest
 from douane.components.cycle.plan import Plan
-from tests.forked import exit_code
 from tests.site import GOODS, declarations
 
 
@@ -128,7 +127,8 @@ def test_a_rollback_during_training_is_not_undone_by_that_training(trained, monk
 
     def roll_back_first(contest):
         monkeypatch.setattr(Contest, "finish", finish)
-        assert exit_code(trained, "rollback", "code", "--reason", "complaints") == 0
+        rollback = trained.spawn("rollback", "code", "--reason", "complaints")
+        assert rollback.wait(timeout=300) == 0
         return finish(contest)
 
     monkeypatch.setattr(Contest, "finish", roll_back_first)

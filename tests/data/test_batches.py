@@ -140,8 +140,8 @@ def test_files_still_being_written_are_left_alone(empty):
 
 
 def test_an_oversized_file_is_refused_unread_and_kept(empty, monkeypatch):
-    monkeypatch.setitem(LIMITS, "bytes", 100)
-    [receipt] = empty("ingest", empty.deliver(declarations(20), "huge.csv"))
+    monkeypatch.setitem(LIMITS, "bytes", 50_000)
+    [receipt] = empty("ingest", empty.deliver(declarations(2000), "huge.csv"))
 
     assert receipt["status"] == "quarantined"
     assert "limit" in receipt["reason"]

@@ -72,6 +72,7 @@ def test_it_stops_early_and_keeps_the_best_weights(context):
     assert torch.equal(lesson.layers[1].weight, lesson.checked[1])
 
 
+@pytest.mark.integration
 def test_two_devices_train_one_model(context):
     lesson, points = Halves(), []
     train(lesson, PLAN, replace(context, devices=2, report=lambda point, metrics: points.append(point)))
