@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -22,6 +23,8 @@ from benchmarks.serving import server
 from benchmarks.timings import OPTIONS, Race
 from benchmarks.tools import DOUANE, Record, Stopwatch, report
 from douane.components.families import find_family
+from douane.components.families.ensemble.family import Card, Ensemble
+from douane.components.families.ensemble.pooling import Pool
 from douane.components.tasks import TASKS
 from mlflow import pyfunc
 from tests.site import Site
@@ -36,7 +39,6 @@ CLASSIFIERS = [
     "text-sgn",
     "cnn-bigru-crf",
     "ugc-fusion",
-    "ensemble",
 ]
 MATCHERS = ["overlap", "cross-encoder", "capsule-bigru"]
 MEMBERS = ["linear", "wwv-forest", "hft-cnn"]
@@ -48,12 +50,11 @@ SLOW = {"hft-bert", "text-sgn", "cross-encoder"}
 def rows_for(name: str, count: int, seed: int, words: int = 8) -> pl.DataFrame:
     if name in MATCHERS:
         return synthetic.pairs(count, words, seed)
-    # With so many classes for so few rows, the ensemble's members make different mistakes.
     return synthetic.declarations(count, 200, words, seed)
 
 
 def model_of(name: str) -> Record:
-    return {"trials": 1, "families": [*MEMBERS, name] if name == "ensemble" else [name]}
+    return {"trials": 1, "families": [name]}
 
 
 def train(names: list[str], race: Race) -> Iterator[Record]:
@@ -84,7 +85,7 @@ def train(names: list[str], race: Race) -> Iterator[Record]:
                 "floor": empty + fits,
                 "ratio": watch.seconds / (empty + fits),
             }
-            yield {"Family": name, "Won by": results["results"][0]["family"], **figures}
+            yield {"Family": name, **figures}
     finally:
         up.stop()
 
@@ -109,7 +110,7 @@ def commands(name: str, race: Race) -> Iterator[Record]:
 
 def calls(name: str, race: Race) -> Record:
     rows, folder = rows_for(name, MANY, seed=1).drop("label"), race.champion(name)
-    family = find_family(json.loads((folder / "model.json").read_bytes())["family"]).load(folder / "family")
+    family = find_family(name).load(folder / "family")
     packaged = pyfunc.load_model(next(race.root.glob(f"mlruns/{name}/*/artifacts/model")))
     text = TASKS[family.tasks[0]].text([pl.col(column) for column in rows.columns if column != "id"])
     record = {"Family": name}
@@ -134,6 +135,18 @@ def calls(name: str, race: Race) -> Record:
     return record
 
 
+def pooling(race: Race) -> Iterator[Record]:
+    """These rows are too easy for an ensemble to win, so it is put together here."""
+    members = {name: find_family(name).load(race.champion(name) / "family") for name in MEMBERS}
+    ensemble = Ensemble(Card(pool=Pool(weights=dict.fromkeys(members, 0.5), other=0)), members)
+    for count, repeats in ((1, 51), (LARGE, 1)):
+        rows = rows_for("linear", count, seed=1).select("text")
+        times = [
+            milliseconds(partial(family.predict, rows), repeats) for family in (ensemble, *members.values())
+        ]
+        yield {"rows": count, "The ensemble, ms": round(times[0], 1), "Its members": round(sum(times[1:]), 1)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -154,6 +167,8 @@ def main() -> None:
             report(runs, "family-runs")
         report([record for name, race in races.items() for record in commands(name, race)], "family-commands")
         report([calls(name, race) for name, race in races.items()], "family-calls")
+        if races.keys() >= set(MEMBERS):
+            report(list(pooling(races[MEMBERS[0]])), "family-pooling")
 
 
 if __name__ == "__main__":
